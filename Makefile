@@ -5,12 +5,13 @@ LDFLAGS = -X $(MODULE)/internal/version.stamp=$(VERSION)
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
 E2E_PARALLEL ?= 6
 E2E_TEST = go test -count=1 -timeout=40m -parallel=$(E2E_PARALLEL) $(TESTFLAGS)
+RACE_TEST_FILES = e2e/service_*_test.go e2e/firewall_test.go e2e/init_*_test.go
 OLDER_KUBERNETES ?= 1.31.4 1.32.3 1.33.4
 
 .DEFAULT_GOAL := help
 include hack/*.mk
 
-.PHONY: help build demo playground test test-unit test-e2e test-versions
+.PHONY: help build demo playground test test-unit test-e2e test-race test-versions
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -34,6 +35,10 @@ test-unit: ## Run the unit tests with the race detector
 test-e2e: ## Test the built binary against a real API server (TESTFLAGS='-v -run Hook')
 	@hack/kubernetes.sh >/dev/null
 	$(E2E_TEST) ./e2e/...
+
+test-race: ## Test Services and the init gate on a binary built with the race detector
+	@hack/kubernetes.sh >/dev/null
+	OXIDE_CCM_RACE=1 $(E2E_TEST) -run "^($$(sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(RACE_TEST_FILES) | paste -s -d '|' -))$$" ./e2e
 
 test-versions: ## Run the end-to-end tests on older Kubernetes releases
 	@set -e; for version in $(OLDER_KUBERNETES); do \

@@ -31,6 +31,7 @@ var Assets = sync.OnceValues(func() (string, error) {
 
 // Binary returns the path of the program in cmd/name, built once for the run.
 // If OXIDE_CCM_BIN names a directory, the program is taken from there instead.
+// If OXIDE_CCM_RACE is set, it is built with the race detector, whose report fails the test.
 func Binary(t T, name string) string {
 	t.Helper()
 	path, err := build(name)
@@ -60,7 +61,8 @@ func build(name string) (string, error) {
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	_, err := runInRepo("go", "build", "-o", path, "./cmd/"+name)
+	race := fmt.Sprintf("-race=%t", os.Getenv("OXIDE_CCM_RACE") != "")
+	_, err := runInRepo("go", "build", race, "-o", path, "./cmd/"+name)
 	return path, err
 }
 
