@@ -46,6 +46,8 @@ type jobs struct {
 	byKey   map[jobKey]*job
 	backoff workqueue.TypedRateLimiter[jobKey]
 	group   sync.WaitGroup
+	// start runs a job in the background.
+	start func(job func())
 	// next is when the loop must look again without being woken.
 	next time.Time
 
@@ -54,10 +56,12 @@ type jobs struct {
 }
 
 func newJobs(wake kube.Signal) *jobs {
-	return &jobs{
+	j := &jobs{
 		wake: wake, byKey: map[jobKey]*job{}, ended: map[jobKey]error{},
 		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[jobKey](firstRetry, lastRetry),
 	}
+	j.start = j.group.Go
+	return j
 }
 
 // begin takes in the jobs that have ended. It must come before the pass reads
@@ -97,7 +101,7 @@ func (j *jobs) want(ctx context.Context, key jobKey, intent string, run func(con
 		j.wakeAt(state.notBefore)
 	default:
 		state.running = true
-		j.group.Go(func() {
+		j.start(func() {
 			err := run(ctx)
 			j.mu.Lock()
 			j.ended[key] = err
