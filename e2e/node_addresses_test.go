@@ -132,7 +132,7 @@ func TestNodeIPOfTheKubeletIsHonoured(t *testing.T) {
 	env.WaitNodeEvent("wrong", "NodeIPInvalid", "192.168.7.7")
 	waitHeld(env, "wrong", "NodeIPInvalid")
 
-	// The operator mends the flag and restarts the kubelet.
+	// The operator fixes the flag and restarts the kubelet.
 	instance, _ := env.Rack.Instance("wrong")
 	env.EditNode("wrong", func(node *corev1.Node) {
 		node.Annotations["alpha.kubernetes.io/provided-node-ip"] = instance.PrivateIP(sim.V4).String()

@@ -125,7 +125,7 @@ func TestRoutesFollowNodesAndSpareOthers(t *testing.T) {
 	waitOurs("10.244.2.0/24 vm-b2")
 }
 
-func TestRoutesStayOffUntilEachCauseIsMended(t *testing.T) {
+func TestRoutesStayOffUntilEachCauseIsFixed(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t)
 	history := env.RecordNodes()

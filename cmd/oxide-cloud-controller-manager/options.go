@@ -16,7 +16,7 @@ func newOptions() (*options.CloudControllerManagerOptions, error) {
 	}
 	opts.KubeCloudShared.CloudProvider.Name = provider.Name
 
-	// The API server's priority and fairness is the better brake.
+	// The API server's priority and fairness limits the load better than a fixed rate does.
 	opts.Generic.ClientConnection.QPS, opts.Generic.ClientConnection.Burst = 1000, 2000
 	opts.NodeController.ConcurrentNodeSyncs = 32
 	opts.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 32

@@ -13,7 +13,7 @@ import (
 // tokenMaxAge bounds both how late a rotation is seen and how often the file is read.
 const tokenMaxAge = time.Second
 
-// Token is a bearer token, fixed or following a file.
+// Token is a bearer token, either fixed or read again from a file when that changes.
 type Token struct {
 	path string
 
@@ -32,7 +32,7 @@ func FixedToken(text string) (*Token, error) {
 	return &Token{value: value}, nil
 }
 
-// TokenFromFile returns a token that follows the file, which must hold one now.
+// TokenFromFile returns a token that is read again when the file changes. The file must hold one now.
 func TokenFromFile(path string) (*Token, error) {
 	value, err := readToken(path)
 	if err != nil {

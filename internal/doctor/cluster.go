@@ -112,23 +112,23 @@ func (c cluster) served() []*corev1.Service {
 	return slices.DeleteFunc(slices.Clone(c.services), func(service *corev1.Service) bool { return !loadbalancer.Wanted(service) })
 }
 
-func (e *exam) checkKubernetes(context.Context) []Finding {
+func (s *session) checkKubernetes(context.Context) []Finding {
 	const giveKubeconfig = "Outside a pod, give --kubeconfig."
-	c := e.cluster()
+	c := s.cluster()
 	switch {
 	case clientcmd.IsEmptyConfig(c.err):
-		return []Finding{fail("NoKubeconfig", "There is no kubeconfig and no service account").mend(giveKubeconfig)}
+		return []Finding{fail("NoKubeconfig", "There is no kubeconfig and no service account").withRemedy(giveKubeconfig)}
 	case c.err != nil && c.host == "":
-		return []Finding{fail("NoKubeconfig", "Cannot load the kubeconfig: %v", c.err).mend(giveKubeconfig)}
+		return []Finding{fail("NoKubeconfig", "Cannot load the kubeconfig: %v", c.err).withRemedy(giveKubeconfig)}
 	case apierrors.IsUnauthorized(c.err) || apierrors.IsForbidden(c.err):
 		return []Finding{fail("Refused", "%s refuses: %v", c.host, c.err).
-			mend("Use credentials that may get the kube-system namespace and list Nodes, Services and EndpointSlices, as the shipped RBAC allows.")}
+			withRemedy("Use credentials that may get the kube-system namespace and list Nodes, Services and EndpointSlices, as the shipped RBAC allows.")}
 	case c.err != nil:
 		return []Finding{fail("Unreachable", "Cannot read from %s: %v", c.host, c.err).
-			mend("Check the API server and its address. In a pod of a cluster with no kube-proxy yet, set the chart's apiServer.host.")}
+			withRemedy("Check the API server and its address. In a pod of a cluster with no kube-proxy yet, set the chart's apiServer.host.")}
 	}
-	if e.cfg != nil {
-		e.cfg.ClusterID = cmp.Or(e.cfg.ClusterID, c.id)
+	if s.cfg != nil {
+		s.cfg.ClusterID = cmp.Or(s.cfg.ClusterID, c.id)
 	}
 	return []Finding{ok("Reachable", "%s answers; Nodes: %d, LoadBalancer Services: %d", c.host, len(c.nodes), len(c.served()))}
 }

@@ -9,22 +9,22 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/config"
 )
 
-func (e *exam) checkConfig(context.Context) (findings []Finding) {
-	cfg, err := config.Load(e.CloudConfig, e.Getenv)
+func (s *session) checkConfig(context.Context) (findings []Finding) {
+	cfg, err := config.Load(s.CloudConfig, s.Getenv)
 	if err == nil {
-		e.cfg = cfg
-		if e.CloudConfig == "" {
+		s.cfg = cfg
+		if s.CloudConfig == "" {
 			return []Finding{ok("Valid", "The OXIDE_* variables are valid; with no --cloud-config, all else is at its default")}
 		}
-		return []Finding{ok("Valid", "%s is valid", e.CloudConfig)}
+		return []Finding{ok("Valid", "%s is valid", s.CloudConfig)}
 	}
 	const remedy = "Correct the cloud config or the variable; the controller does not start until then."
 	problems, listed := errors.AsType[config.Problems](err)
 	if !listed {
-		return []Finding{fail("InvalidConfig", "%v", err).mend(remedy)}
+		return []Finding{fail("InvalidConfig", "%v", err).withRemedy(remedy)}
 	}
 	for _, p := range problems {
-		findings = append(findings, fail("InvalidConfig", "%s: %s", p.Key, p.Message).mend(remedy))
+		findings = append(findings, fail("InvalidConfig", "%s: %s", p.Key, p.Message).withRemedy(remedy))
 	}
 	return findings
 }

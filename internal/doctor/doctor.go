@@ -23,13 +23,13 @@ type Options struct {
 	Timeout time.Duration
 }
 
-// exam is what the checks have learnt so far. Each fills in what later ones need.
-type exam struct {
+// session is what the checks have learnt so far. Each fills in what later ones need.
+type session struct {
 	Options
-	cfg     *config.Config
-	api     *oxideapi.Client
-	contact contact
-	inv     *inventory.Inventory
+	cfg       *config.Config
+	api       *oxideapi.Client
+	firstCall firstCall
+	inv       *inventory.Inventory
 	// cluster waits for the reading of Kubernetes, which runs beside the checks of Oxide.
 	cluster func() cluster
 	// lookups counts the reads of single instances.
@@ -46,32 +46,32 @@ type exam struct {
 type check struct {
 	name  string
 	needs []string
-	run   func(*exam, context.Context) []Finding
+	run   func(*session, context.Context) []Finding
 }
 
 var checks = []check{
-	{"config", nil, (*exam).checkConfig},
-	{"connection", []string{"config"}, (*exam).checkConnection},
-	{"tls", []string{"connection"}, (*exam).checkTLS},
-	{"api-version", []string{"tls"}, (*exam).checkVersion},
-	{"token", []string{"api-version"}, (*exam).checkToken},
-	{"project", []string{"token"}, (*exam).checkProject},
-	{"kubernetes", nil, (*exam).checkKubernetes},
-	{"right-project", []string{"project", "kubernetes"}, (*exam).checkRightProject},
-	{"pools", []string{"token"}, (*exam).checkPools},
-	{"nodes", []string{"right-project"}, (*exam).checkNodes},
-	{"services", []string{"nodes"}, (*exam).checkServices},
-	{"firewall", []string{"services"}, (*exam).checkFirewall},
-	{"migration", []string{"services"}, (*exam).checkMigration},
-	{"routes", []string{"nodes"}, (*exam).checkRoutes},
+	{"config", nil, (*session).checkConfig},
+	{"connection", []string{"config"}, (*session).checkConnection},
+	{"tls", []string{"connection"}, (*session).checkTLS},
+	{"api-version", []string{"tls"}, (*session).checkVersion},
+	{"token", []string{"api-version"}, (*session).checkToken},
+	{"project", []string{"token"}, (*session).checkProject},
+	{"kubernetes", nil, (*session).checkKubernetes},
+	{"right-project", []string{"project", "kubernetes"}, (*session).checkRightProject},
+	{"pools", []string{"token"}, (*session).checkPools},
+	{"nodes", []string{"right-project"}, (*session).checkNodes},
+	{"services", []string{"nodes"}, (*session).checkServices},
+	{"firewall", []string{"services"}, (*session).checkFirewall},
+	{"migration", []string{"services"}, (*session).checkMigration},
+	{"routes", []string{"nodes"}, (*session).checkRoutes},
 }
 
 // Run makes every check that can be made.
 func Run(ctx context.Context, options Options) Report {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	e := &exam{Options: options, cluster: sync.OnceValue(func() cluster { return readCluster(ctx, options) })}
-	go e.cluster()
+	s := &session{Options: options, cluster: sync.OnceValue(func() cluster { return readCluster(ctx, options) })}
+	go s.cluster()
 
 	var findings []Finding
 	// blockedBy maps a check to the failed one that it is, or that it rests on.
@@ -82,7 +82,7 @@ func Run(ctx context.Context, options Options) Report {
 			blockedBy[c.name] = blockedBy[c.needs[i]]
 			found = []Finding{skip("Blocked", "Needs the %s check to pass", blockedBy[c.name])}
 		} else {
-			found = c.run(e, ctx)
+			found = c.run(s, ctx)
 		}
 		for _, finding := range found {
 			if finding.Status == Fail && finding.Subject == "" {
@@ -92,7 +92,7 @@ func Run(ctx context.Context, options Options) Report {
 			findings = append(findings, finding)
 		}
 	}
-	return newReport(findings, e.cfg)
+	return newReport(findings, s.cfg)
 }
 
 // readOnly is a transport that lets nothing but reads out, whatever a check may come to call.

@@ -41,7 +41,7 @@ func skip(reason, format string, args ...any) Finding {
 	return Finding{Status: Skip, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// problem lacks its remedy, which mend supplies.
+// problem lacks its remedy, which withRemedy supplies.
 type problem Finding
 
 func warn(reason, format string, args ...any) problem {
@@ -52,7 +52,7 @@ func fail(reason, format string, args ...any) problem {
 	return problem{Status: Fail, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-func (p problem) mend(remedy string) Finding {
+func (p problem) withRemedy(remedy string) Finding {
 	p.Remedy = remedy
 	return Finding(p)
 }
@@ -66,9 +66,9 @@ func (f Finding) about(subject string) Finding {
 func unreadable(what string, err error) Finding {
 	p := fail("Unreadable", "Cannot read %s: %v", what, err)
 	if oxideapi.IsDenied(err) || oxideapi.IsNotFound(err) {
-		return p.mend("Check that the token is valid and that its user has a role on the project.")
+		return p.withRemedy("Check that the token is valid and that its user has a role on the project.")
 	}
-	return p.mend("Run doctor again. If this lasts, give the rack's operator the request ID.")
+	return p.withRemedy("Run doctor again. If this lasts, give the rack's operator the request ID.")
 }
 
 // advice says how grave a controller's Warning is. Its message has the particulars of the remedy.
@@ -83,8 +83,8 @@ var advice = map[string]struct {
 	"AddressNotInherited":  {Fail, "See that one Service alone has the address in its status, and that no other cluster's instance holds it."},
 	"PortReserved":         {Fail, "Change the port, use an external subnet, or edit loadBalancer.reservedPorts."},
 	"PortConflict":         {Fail, "Add a Node, change the port, or use an external subnet."},
-	"NoEligibleNode":       {Fail, "Mend what rules the Nodes out, or add a Node."},
-	"HolderUnfit":          {Warn, "Mend the holder, or make another Node eligible."},
+	"NoEligibleNode":       {Fail, "Fix what rules the Nodes out, or add a Node."},
+	"HolderUnfit":          {Warn, "Fix the holder, or make another Node eligible."},
 	"EndpointsWithoutNode": {Warn, "Set oxide.computer/node-selector to the Nodes that serve it."},
 
 	firewall.ReasonClosed:       {Fail, "Change the VPC's rules as described."},
@@ -94,9 +94,9 @@ var advice = map[string]struct {
 	firewall.ReasonBadRanges:    {Fail, "Correct loadBalancerSourceRanges."},
 	firewall.ReasonWider:        {Warn, "Narrow the rule that is named."},
 
-	routes.ReasonOff:         {Fail, "Mend what is named, or unset routes.router."},
+	routes.ReasonOff:         {Fail, "Fix what is named, or unset routes.router."},
 	routes.ReasonTransitIP:   {Fail, "Stop the instance and add the pod range to its primary NIC's transit IPs, or replace it."},
-	routes.ReasonUnroutable:  {Fail, "Mend what is named, or remove the Node."},
+	routes.ReasonUnroutable:  {Fail, "Fix what is named, or remove the Node."},
 	routes.ReasonNotAttached: {Warn, "Make the router the subnet's custom router."},
 }
 
@@ -109,5 +109,5 @@ func fromWarning(subject string, warning kube.Warning) Finding {
 	return Finding{Status: a.status, Subject: subject, Reason: warning.Reason, Message: warning.Message, Remedy: a.remedy}
 }
 
-// some lists the first few of the names.
-func some(names []string) string { return firewall.FirstOf(names, 3) }
+// firstFew lists the first few of the names.
+func firstFew(names []string) string { return firewall.FirstOf(names, 3) }

@@ -19,43 +19,43 @@ type vpcRules struct {
 	subnets map[string]string
 }
 
-func (e *exam) checkFirewall(ctx context.Context) (findings []Finding) {
-	if len(e.forecasts) == 0 {
+func (s *session) checkFirewall(ctx context.Context) (findings []Finding) {
+	if len(s.forecasts) == 0 {
 		return []Finding{noServices}
 	}
 	vpcs := map[string]vpcRules{}
-	for _, f := range e.forecasts {
+	for _, f := range s.forecasts {
 		for _, holder := range f.Holders {
 			id := holder.PrimaryNIC().VPCID
 			if _, read := vpcs[id]; read || id == "" {
 				continue
 			}
-			rules, found, err := e.readVPC(ctx, id)
+			rules, found, err := s.readVPC(ctx, id)
 			if err != nil {
-				return append(findings, e.unreadableRules(err))
+				return append(findings, s.unreadableRules(err))
 			}
 			vpcs[id], findings = rules, append(findings, found...)
 		}
 	}
-	for _, f := range e.forecasts {
-		findings = append(findings, e.reviewService(f, vpcs)...)
+	for _, f := range s.forecasts {
+		findings = append(findings, s.reviewService(f, vpcs)...)
 	}
 	return findings
 }
 
 const upgradeOrKeepRules = "Upgrade the controller, or turn firewall.manage off and keep the rules yourself."
 
-func (e *exam) readVPC(ctx context.Context, id string) (rules vpcRules, findings []Finding, err error) {
-	stored, err := e.api.Firewall(ctx, id)
+func (s *session) readVPC(ctx context.Context, id string) (rules vpcRules, findings []Finding, err error) {
+	stored, err := s.api.Firewall(ctx, id)
 	if err != nil {
 		return rules, nil, err
 	}
-	if e.cfg.Firewall.Manage {
+	if s.cfg.Firewall.Manage {
 		if err := stored.CheckLossless(); err != nil {
-			findings = append(findings, fail(firewall.ReasonNotUpdated, "No rule is written: %v", err).mend(upgradeOrKeepRules).about("VPC "+id))
+			findings = append(findings, fail(firewall.ReasonNotUpdated, "No rule is written: %v", err).withRemedy(upgradeOrKeepRules).about("VPC "+id))
 		}
 	}
-	subnets, err := e.api.VPCSubnets(ctx, id)
+	subnets, err := s.api.VPCSubnets(ctx, id)
 	rules = vpcRules{firewall.NewRuleset(stored.Rules), map[string]string{}}
 	for _, subnet := range subnets {
 		rules.subnets[subnet.Id] = string(subnet.Name)
@@ -63,19 +63,19 @@ func (e *exam) readVPC(ctx context.Context, id string) (rules vpcRules, findings
 	return rules, findings, err
 }
 
-func (e *exam) unreadableRules(err error) Finding {
+func (s *session) unreadableRules(err error) Finding {
 	switch {
 	case !errors.Is(err, oxideapi.ErrLossy):
 		return unreadable("the VPC's firewall rules", err)
-	case e.cfg.Firewall.Manage:
-		return fail(firewall.ReasonNotUpdated, "No rule is written: %v", err).mend(upgradeOrKeepRules)
+	case s.cfg.Firewall.Manage:
+		return fail(firewall.ReasonNotUpdated, "No rule is written: %v", err).withRemedy(upgradeOrKeepRules)
 	}
-	return warn(firewall.ReasonUnchecked, "The rules cannot be judged: %v", err).mend("Upgrade the controller.")
+	return warn(firewall.ReasonUnchecked, "The rules cannot be judged: %v", err).withRemedy("Upgrade the controller.")
 }
 
-func (e *exam) reviewService(f loadbalancer.Forecast, vpcs map[string]vpcRules) (findings []Finding) {
-	name, need := nameOf(f.Service), firewall.NeedOf(f.Service, e.cfg.LoadBalancer.ReservedPorts)
-	for _, warning := range need.Warnings {
+func (s *session) reviewService(f loadbalancer.Forecast, vpcs map[string]vpcRules) (findings []Finding) {
+	name, requirement := nameOf(f.Service), firewall.RequirementOf(f.Service, s.cfg.LoadBalancer.ReservedPorts)
+	for _, warning := range requirement.Warnings {
 		findings = append(findings, fromWarning(name, warning))
 	}
 	holders := slices.DeleteFunc(slices.Clone(f.Holders), func(holder *inventory.Instance) bool { return holder.PrimaryNIC().VPCID == "" })
@@ -85,10 +85,10 @@ func (e *exam) reviewService(f loadbalancer.Forecast, vpcs map[string]vpcRules) 
 	for _, holder := range holders {
 		nic := holder.PrimaryNIC()
 		rules := vpcs[nic.VPCID]
-		review := rules.Review(need, firewall.NIC{Instance: string(holder.Name), Subnet: rules.subnets[nic.SubnetID], IPs: nic.IPs})
+		review := rules.Review(requirement, firewall.NIC{Instance: string(holder.Name), Subnet: rules.subnets[nic.SubnetID], IPs: nic.IPs})
 		for _, warning := range review.Warnings {
 			finding := fromWarning(name, warning)
-			if e.cfg.Firewall.Manage && len(review.Missing) > 0 && (warning.Reason == firewall.ReasonClosed || warning.Reason == firewall.ReasonPartlyClosed) {
+			if s.cfg.Firewall.Manage && len(review.Missing) > 0 && (warning.Reason == firewall.ReasonClosed || warning.Reason == firewall.ReasonPartlyClosed) {
 				finding.Message = fmt.Sprintf("The VPC firewall lacks a rule for it on instance %s", holder.Name)
 				finding.Remedy = "firewall.manage is on, so a running controller adds missing rules. If it does not, read the Service's events; it needs the collaborator role."
 				// The rule cannot be there before the controller has put the address on that instance.

@@ -10,17 +10,17 @@ import (
 )
 
 // checkMigration says what becomes of the floating IPs of Oxide's own CCM.
-func (e *exam) checkMigration(context.Context) (findings []Finding) {
-	for _, f := range e.forecasts {
+func (s *session) checkMigration(context.Context) (findings []Finding) {
+	for _, f := range s.forecasts {
 		if len(f.Inherited) > 0 {
 			findings = append(findings, inheritance(f).about(nameOf(f.Service)))
 		} else if slices.ContainsFunc(f.Warnings, func(w kube.Warning) bool { return w.Reason == "AddressNotInherited" }) {
 			findings = append(findings, skip("Blocked", "Its address is not taken over; see the services check").about(nameOf(f.Service)))
 		}
 	}
-	for _, a := range e.unclaimed {
+	for _, a := range s.unclaimed {
 		findings = append(findings, warn("Unclaimed", "Oxide's own CCM made %s, and no Service here has it in its status, so it is left alone", a.IP).
-			mend("Delete it unless another cluster uses it.").about("floating IP "+a.Name))
+			withRemedy("Delete it unless another cluster uses it.").about("floating IP "+a.Name))
 	}
 	if len(findings) == 0 {
 		return []Finding{ok("NothingToInherit", "No floating IP of Oxide's own CCM awaits a takeover")}
@@ -31,17 +31,17 @@ func (e *exam) checkMigration(context.Context) (findings []Finding) {
 func inheritance(f loadbalancer.Forecast) Finding {
 	address, d := ips(f.Inherited), f.Decision
 	switch {
-	case d.Node == "" && (d.Reason == placement.PortReserved || len(d.Evicted) > 0):
-		return fail("WouldDetach", "%s would be taken over and then detached, for its port %s, so its traffic would stop", address, d.Clash).
-			mend("Before you switch, mend what the services check reports for it.")
+	case d.Node == "" && (d.Reason == placement.PortReserved || len(d.WithdrawFrom) > 0):
+		return fail("WouldDetach", "%s would be taken over and then detached, for its port %s, so its traffic would stop", address, d.ConflictPort).
+			withRemedy("Before you switch, fix what the services check reports for it.")
 	case len(f.Allocations) > 0:
 		return warn("WouldAllocate", "%s would be taken over, but is not all that the Service asks for: it would get a new address, beside or in place of that", address).
-			mend("To keep the address alone, make the Service's annotations and ipFamilies agree with it before you switch.")
-	case d.Reason == placement.PortConflict && !d.Stranded:
-		return warn("WouldMove", "%s would be taken over and moved to Node %s, since %s has port %s on its Node too", address, d.Node, d.Rival, d.Clash).
-			mend(expectMove)
-	case d.Reason != "" && !d.Stranded:
-		return warn("WouldMove", "%s would be taken over and moved to Node %s; its Node is ruled out because %s", address, d.Node, f.Why).mend(expectMove)
+			withRemedy("To keep the address alone, make the Service's annotations and ipFamilies agree with it before you switch.")
+	case d.Reason == placement.PortConflict && !d.NoBetterNode:
+		return warn("WouldMove", "%s would be taken over and moved to Node %s, since %s has port %s on its Node too", address, d.Node, d.ConflictsWith, d.ConflictPort).
+			withRemedy(expectMove)
+	case d.Reason != "" && !d.NoBetterNode:
+		return warn("WouldMove", "%s would be taken over and moved to Node %s; its Node is ruled out because %s", address, d.Node, f.Why).withRemedy(expectMove)
 	}
 	return ok("Inheritable", "%s would be taken over in place", address)
 }

@@ -13,22 +13,22 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/nodeinit"
 )
 
-func (e *exam) checkNodes(ctx context.Context) (findings []Finding) {
-	for _, node := range e.cluster().nodes {
-		instance := instances.Cached(e.inv, node)
+func (s *session) checkNodes(ctx context.Context) (findings []Finding) {
+	for _, node := range s.cluster().nodes {
+		instance := instances.Cached(s.inv, node)
 		if instance == nil {
-			findings = append(findings, e.unmatched(ctx, node).about(node.Name))
+			findings = append(findings, s.unmatched(ctx, node).about(node.Name))
 			continue
 		}
 		// The first call reads the NICs of the whole project.
-		instance, err := e.inv.WithNICs(ctx, instance.Id)
+		instance, err := s.inv.WithNICs(ctx, instance.Id)
 		switch {
 		case err != nil:
 			return []Finding{unreadable("the instances' NICs", err)}
 		case instance == nil:
-			findings = append(findings, e.unmatched(ctx, node).about(node.Name))
+			findings = append(findings, s.unmatched(ctx, node).about(node.Name))
 		default:
-			findings = append(findings, e.matched(ctx, node, instance).about(node.Name))
+			findings = append(findings, s.matched(ctx, node, instance).about(node.Name))
 		}
 	}
 	if len(findings) == 0 {
@@ -37,43 +37,43 @@ func (e *exam) checkNodes(ctx context.Context) (findings []Finding) {
 	return findings
 }
 
-func (e *exam) unmatched(ctx context.Context, node *corev1.Node) Finding {
-	project := e.inv.Project().Name
+func (s *session) unmatched(ctx context.Context, node *corev1.Node) Finding {
+	project := s.inv.Project().Name
 	if instances.Foreign(node) {
 		return warn("ForeignProviderID", "providerID %.100q is not oxide://<instance UUID>, so the Node is left alone", node.Spec.ProviderID).
-			mend("If it runs on Oxide, turn off the other cloud provider and register the Node again.")
+			withRemedy("If it runs on Oxide, turn off the other cloud provider and register the Node again.")
 	}
-	if other := e.otherProject(ctx, node); other != "" {
-		return fail("OtherProject", "Its instance is in project %s, not %s", other, project).mend("One controller serves one project: create the instance there, or remove the Node.")
+	if other := s.otherProject(ctx, node); other != "" {
+		return fail("OtherProject", "Its instance is in project %s, not %s", other, project).withRemedy("One controller serves one project: create the instance there, or remove the Node.")
 	}
 	switch {
 	case node.Spec.ProviderID != "":
 		return fail("InstanceNotFound", "Project %s has no instance %s; if that was deleted, the Node is too once its kubelet is silent", project, instances.ID(node)).
-			mend("If the machine still runs, delete the Node and register it again with the right providerID.")
+			withRemedy("If the machine still runs, delete the Node and register it again with the right providerID.")
 	case kube.Uninitialized(node):
 		return fail("InstanceNotFound", "No instance in project %s has its systemUUID or name (%s), so it stays tainted", project, strings.Join(instances.Keys(node), ", ")).
-			mend("Give the kubelet --provider-id=oxide://<instance UUID>, or name the Node after its instance.")
+			withRemedy("Give the kubelet --provider-id=oxide://<instance UUID>, or name the Node after its instance.")
 	}
 	remedy := "set spec.providerID to oxide://<instance UUID>."
 	if nodeinit.KeepsOwnAddresses(node) {
 		remedy = "annotate it " + instances.AdoptedAnnotation + "=true and then " + remedy
 	}
-	return warn("NoInstance", "It matches no instance and asks for no cloud provider, so it is left alone").mend("If it runs on Oxide, " + remedy)
+	return warn("NoInstance", "It matches no instance and asks for no cloud provider, so it is left alone").withRemedy("If it runs on Oxide, " + remedy)
 }
 
-func (e *exam) matched(ctx context.Context, node *corev1.Node, instance *inventory.Instance) Finding {
+func (s *session) matched(ctx context.Context, node *corev1.Node, instance *inventory.Instance) Finding {
 	if node.Spec.ProviderID == "" && !kube.Uninitialized(node) && !nodeinit.Adoptable(node, instance) {
 		return warn("NodeNotAdopted", "It has no providerID, and only its name matches instance %s (%s)", instance.Name, instances.ProviderID(instance.Id)).
-			mend("If that is its instance, set spec.providerID.")
+			withRemedy("If that is its instance, set spec.providerID.")
 	}
 	if !nodeinit.KeepsOwnAddresses(node) {
-		if err := e.nodeIPFault(ctx, node, instance); err != nil {
-			return fail("NodeIPInvalid", "The kubelet's --node-ip is not an address of instance %s: %v", instance.Name, err).mend("Correct or remove --node-ip.")
+		if err := s.nodeIPFault(ctx, node, instance); err != nil {
+			return fail("NodeIPInvalid", "The kubelet's --node-ip is not an address of instance %s: %v", instance.Name, err).withRemedy("Correct or remove --node-ip.")
 		}
 	}
 	if gate := kube.Condition(node, config.InitializedCondition); kube.Uninitialized(node) && gate.Status == corev1.ConditionFalse {
 		return warn(gate.Reason, "It matches instance %s, and has been held since %s: %s", instance.Name, timestamp(gate.LastTransitionTime.Time), gate.Message).
-			mend("Mend what it waits for; nodeInit in the cloud config sets that.")
+			withRemedy("Fix what it waits for; nodeInit in the cloud config sets that.")
 	}
 	reason, by := "MatchedByName", "name"
 	switch instance.Id {
@@ -85,15 +85,15 @@ func (e *exam) matched(ctx context.Context, node *corev1.Node, instance *invento
 	return ok(reason, "Matches instance %s (%s) by %s", instance.Name, instance.RunState, by)
 }
 
-func (e *exam) nodeIPFault(ctx context.Context, node *corev1.Node, instance *inventory.Instance) error {
-	if !e.cfg.Nodes.ExternalAddresses {
+func (s *session) nodeIPFault(ctx context.Context, node *corev1.Node, instance *inventory.Instance) error {
+	if !s.cfg.Nodes.ExternalAddresses {
 		_, err := instances.Addresses(node, instance, nil)
 		return err
 	}
 	// Ephemeral addresses cost a call per Node, so they are read only if nothing else explains --node-ip.
 	_, fault := instances.Addresses(node, instance, instances.IPs(node, corev1.NodeExternalIP))
-	if fault != nil && e.mayLookUp() {
-		if external, err := e.api.ExternalIPs(ctx, instance.Id); err == nil {
+	if fault != nil && s.mayLookUp() {
+		if external, err := s.api.ExternalIPs(ctx, instance.Id); err == nil {
 			_, fault = instances.Addresses(node, instance, external.Ephemeral)
 		}
 	}

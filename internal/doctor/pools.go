@@ -14,25 +14,25 @@ import (
 
 var poolNoun = map[oxideapi.Kind]string{oxideapi.FloatingIP: "IP pool", oxideapi.ExternalSubnet: "subnet pool"}
 
-func (e *exam) checkPools(ctx context.Context) (findings []Finding) {
-	e.pools, e.linked = map[oxideapi.Kind]map[string]oxideapi.Pool{}, map[oxideapi.Kind][]oxideapi.LinkedPool{}
+func (s *session) checkPools(ctx context.Context) (findings []Finding) {
+	s.pools, s.linked = map[oxideapi.Kind]map[string]oxideapi.Pool{}, map[oxideapi.Kind][]oxideapi.LinkedPool{}
 	for _, kind := range oxideapi.Kinds {
-		findings = append(findings, e.listPools(ctx, kind))
-		findings = append(findings, e.viewNamedPools(ctx, kind)...)
+		findings = append(findings, s.listPools(ctx, kind))
+		findings = append(findings, s.viewNamedPools(ctx, kind)...)
 	}
 	return findings
 }
 
-func (e *exam) listPools(ctx context.Context, kind oxideapi.Kind) Finding {
+func (s *session) listPools(ctx context.Context, kind oxideapi.Kind) Finding {
 	noun := poolNoun[kind]
-	pools, err := e.api.Pools(ctx, kind)
+	pools, err := s.api.Pools(ctx, kind)
 	switch {
 	case oxideapi.IsDenied(err):
 		return skip("NotListable", "Listing %ss takes the silo viewer role, which the controller does not need", noun)
 	case err != nil:
 		return unreadable("the "+noun+"s", err)
 	}
-	e.linked[kind] = pools
+	s.linked[kind] = pools
 	var defaults []string
 	for _, pool := range pools {
 		if pool.Default {
@@ -41,44 +41,44 @@ func (e *exam) listPools(ctx context.Context, kind oxideapi.Kind) Finding {
 	}
 	switch {
 	case len(defaults) > 0:
-		return ok("Listed", "Linked %ss: %d; default: %s", noun, len(pools), some(defaults))
+		return ok("Listed", "Linked %ss: %d; default: %s", noun, len(pools), firstFew(defaults))
 	case kind == oxideapi.ExternalSubnet:
 		return ok("Listed", "Linked %ss: %d; none is the default", noun, len(pools))
 	}
-	return warn("NoDefaultPool", "The silo has no default IP pool, so a Service gets an address only if it names a pool").mend(linkDefaultPool)
+	return warn("NoDefaultPool", "The silo has no default IP pool, so a Service gets an address only if it names a pool").withRemedy(linkDefaultPool)
 }
 
 const linkDefaultPool = "Have the rack's operator make a pool the silo's default, or name one in the Service's annotations."
 
 // viewNamedPools reads each pool that a Service names, which takes no role.
-func (e *exam) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findings []Finding) {
+func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findings []Finding) {
 	users := map[string][]string{}
-	for _, service := range e.cluster().served() {
+	for _, service := range s.cluster().served() {
 		if request, err := loadbalancer.Parse(service); err == nil && request.Kind == kind {
 			for _, name := range request.Pools {
 				users[name] = append(users[name], nameOf(service))
 			}
 		}
 	}
-	e.pools[kind] = map[string]oxideapi.Pool{}
+	s.pools[kind] = map[string]oxideapi.Pool{}
 	for _, name := range slices.Sorted(maps.Keys(users)) {
 		subject := poolNoun[kind] + " " + name
-		switch pool, err := e.api.Addresses(kind).Pool(ctx, name); {
+		switch pool, err := s.api.Addresses(kind).Pool(ctx, name); {
 		case oxideapi.IsNotFound(err):
-			findings = append(findings, fail("PoolNotFound", "It does not exist or is not linked to the silo; named by %s", some(users[name])).
-				mend("Correct the annotation, or have the rack's operator link the pool to the silo.").about(subject))
+			findings = append(findings, fail("PoolNotFound", "It does not exist or is not linked to the silo; named by %s", firstFew(users[name])).
+				withRemedy("Correct the annotation, or have the rack's operator link the pool to the silo.").about(subject))
 		case err != nil:
 			return append(findings, unreadable(subject, err))
 		default:
-			e.pools[kind][name] = pool
-			findings = append(findings, ok("Linked", "It is IP%s and linked to the silo; named by %s", pool.Version, some(users[name])).about(subject))
+			s.pools[kind][name] = pool
+			findings = append(findings, ok("Linked", "It is IP%s and linked to the silo; named by %s", pool.Version, firstFew(users[name])).about(subject))
 		}
 	}
 	return findings
 }
 
 // lacksDefaultPool is false when the pools could not be listed.
-func (e *exam) lacksDefaultPool(kind oxideapi.Kind, version oxide.IpVersion) bool {
-	pools, listed := e.linked[kind]
+func (s *session) lacksDefaultPool(kind oxideapi.Kind, version oxide.IpVersion) bool {
+	pools, listed := s.linked[kind]
 	return listed && !slices.ContainsFunc(pools, func(pool oxideapi.LinkedPool) bool { return pool.Default && pool.Version == version })
 }

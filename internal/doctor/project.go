@@ -16,25 +16,25 @@ import (
 // maxLookups bounds the reads of single instances, which only problems need.
 const maxLookups = 20
 
-func (e *exam) checkProject(ctx context.Context) []Finding {
-	e.inv = inventory.New(ctx, e.api, e.cfg.Oxide.Project)
-	switch err := e.inv.List(ctx, time.Time{}); {
+func (s *session) checkProject(ctx context.Context) []Finding {
+	s.inv = inventory.New(ctx, s.api, s.cfg.Oxide.Project)
+	switch err := s.inv.List(ctx, time.Time{}); {
 	case oxideapi.IsNotFound(err) || oxideapi.IsDenied(err):
-		return []Finding{fail("NoAccess", "Silo %s has no project %s, or the token's user has no role on it; Oxide answers both alike", e.contact.user.SiloName, e.cfg.Oxide.Project).
-			mend("Check oxide.project or OXIDE_PROJECT and the token's silo, and give the user a role on the project.")}
+		return []Finding{fail("NoAccess", "Silo %s has no project %s, or the token's user has no role on it; Oxide answers both alike", s.firstCall.user.SiloName, s.cfg.Oxide.Project).
+			withRemedy("Check oxide.project or OXIDE_PROJECT and the token's silo, and give the user a role on the project.")}
 	case err != nil:
 		return []Finding{unreadable("the project's instances", err)}
 	}
-	project := e.inv.Project()
+	project := s.inv.Project()
 	return []Finding{ok("Readable", "Project %s (%s) can be read; whether the role allows writes is not tried", project.Name, project.ID)}
 }
 
-func (e *exam) checkRightProject(ctx context.Context) []Finding {
-	project := e.inv.Project()
+func (s *session) checkRightProject(ctx context.Context) []Finding {
+	project := s.inv.Project()
 	var ours []*corev1.Node
 	var byName bool
-	for _, node := range e.cluster().nodes {
-		instance := instances.Cached(e.inv, node)
+	for _, node := range s.cluster().nodes {
+		instance := instances.Cached(s.inv, node)
 		if instance != nil && slices.Contains(instances.Keys(node), instance.Id) || instances.MatchedIn(node, project.ID) {
 			return []Finding{ok("Confirmed", "Node %s belongs to project %s", node.Name, project.Name)}
 		}
@@ -48,34 +48,34 @@ func (e *exam) checkRightProject(ctx context.Context) []Finding {
 	}
 	const remedy = "Set oxide.project or OXIDE_PROJECT to the Nodes' project, and use a token of its silo."
 	for _, node := range ours[:min(len(ours), 3)] {
-		if other := e.otherProject(ctx, node); other != "" {
-			return []Finding{fail("WrongProject", "The instance of Node %s is in project %s, and no Node's ID is in %s", node.Name, other, project.Name).mend(remedy)}
+		if other := s.otherProject(ctx, node); other != "" {
+			return []Finding{fail("WrongProject", "The instance of Node %s is in project %s, and no Node's ID is in %s", node.Name, other, project.Name).withRemedy(remedy)}
 		}
 	}
 	if byName {
 		return []Finding{warn("NamesOnly", "Only names tie the Nodes to project %s, and another project may use the same", project.Name).
-			mend("Check the project, or give the kubelets --provider-id=oxide://<instance UUID>.")}
+			withRemedy("Check the project, or give the kubelets --provider-id=oxide://<instance UUID>.")}
 	}
-	return []Finding{fail("ProjectUnconfirmed", "No Node's instance is in project %s of silo %s", project.Name, project.Silo).mend(remedy)}
+	return []Finding{fail("ProjectUnconfirmed", "No Node's instance is in project %s of silo %s", project.Name, project.Silo).withRemedy(remedy)}
 }
 
 // otherProject names the project of a Node's instance, if that is not ours and the token can see it.
-func (e *exam) otherProject(ctx context.Context, node *corev1.Node) string {
+func (s *session) otherProject(ctx context.Context, node *corev1.Node) string {
 	keys := instances.Keys(node)
-	if len(keys) == 0 || !config.IsID(keys[0]) || !e.mayLookUp() {
+	if len(keys) == 0 || !config.IsID(keys[0]) || !s.mayLookUp() {
 		return ""
 	}
-	instance, err := e.api.Instance(ctx, "", keys[0])
-	if err != nil || instance.ProjectId == e.inv.Project().ID {
+	instance, err := s.api.Instance(ctx, "", keys[0])
+	if err != nil || instance.ProjectId == s.inv.Project().ID {
 		return ""
 	}
-	if project, err := e.api.Project(ctx, instance.ProjectId); err == nil {
+	if project, err := s.api.Project(ctx, instance.ProjectId); err == nil {
 		return string(project.Name)
 	}
 	return instance.ProjectId
 }
 
-func (e *exam) mayLookUp() bool {
-	e.lookups++
-	return e.lookups <= maxLookups
+func (s *session) mayLookUp() bool {
+	s.lookups++
+	return s.lookups <= maxLookups
 }

@@ -78,7 +78,7 @@ func (r Report) WriteTable(w io.Writer) error {
 	for _, group := range alike(r.Findings) {
 		first := group[0]
 		if len(group) > maxAlike && first.Remedy == "" {
-			row(Finding{Check: first.Check, Status: first.Status, Message: fmt.Sprintf("%d x %s: %s", len(group), first.Reason, some(subjects(group)))})
+			row(Finding{Check: first.Check, Status: first.Status, Message: fmt.Sprintf("%d x %s: %s", len(group), first.Reason, firstFew(subjects(group)))})
 			continue
 		}
 		shown := min(len(group), maxAlike)

@@ -11,20 +11,20 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/routes"
 )
 
-func (e *exam) checkRoutes(ctx context.Context) []Finding {
-	router := e.cfg.Routes.Router
+func (s *session) checkRoutes(ctx context.Context) []Finding {
+	router := s.cfg.Routes.Router
 	if router == "" {
 		return []Finding{skip("NotConfigured", "routes.router is not set")}
 	}
 	var members []routes.Member
-	for _, node := range e.cluster().nodes {
-		members = append(members, routes.Member{Node: node, Instance: instances.Cached(e.inv, node)})
+	for _, node := range s.cluster().nodes {
+		members = append(members, routes.Member{Node: node, Instance: instances.Cached(s.inv, node)})
 	}
-	home := routes.HomeVPC(members)
+	home := routes.MainVPC(members)
 	if home == "" && !config.IsID(router) {
 		return []Finding{skip("NoNodes", "No Node shows in which VPC to look for router %s", router)}
 	}
-	network, err := routes.ReadNetwork(ctx, e.api, home, router)
+	network, err := routes.ReadNetwork(ctx, s.api, home, router)
 	if warning, explained := errors.AsType[kube.Warning](err); explained {
 		return []Finding{fromWarning("", warning)}
 	} else if err != nil {
@@ -32,15 +32,15 @@ func (e *exam) checkRoutes(ctx context.Context) []Finding {
 	}
 
 	// The controller's flags cannot be seen from here, so this one's absence proves nothing.
-	if strings.TrimSpace(e.ClusterCIDR) == "" {
+	if strings.TrimSpace(s.ClusterCIDR) == "" {
 		return []Finding{warn("NoClusterCIDR", "Router %s can take routes, but the Nodes cannot be checked without the pod range", router).
-			mend("Give doctor the controller's --cluster-cidr.")}
+			withRemedy("Give doctor the controller's --cluster-cidr.")}
 	}
-	ranges, err := routes.ParseClusterCIDR(e.ClusterCIDR)
+	ranges, err := routes.ParseClusterCIDR(s.ClusterCIDR)
 	if err != nil {
-		return []Finding{fail(routes.ReasonOff, "%v", err).mend("Correct --cluster-cidr, here and on the controller.")}
+		return []Finding{fail(routes.ReasonOff, "%v", err).withRemedy("Correct --cluster-cidr, here and on the controller.")}
 	}
-	return preflightFindings(routes.Preflight(routes.Settings{ClusterID: e.cfg.ClusterID, ClusterCIDRs: ranges}, network, members), members, router)
+	return preflightFindings(routes.Preflight(routes.Settings{ClusterID: s.cfg.ClusterID, ClusterCIDRs: ranges}, network, members), members, router)
 }
 
 func preflightFindings(report routes.Report, members []routes.Member, router string) []Finding {
@@ -58,7 +58,7 @@ func preflightFindings(report routes.Report, members []routes.Member, router str
 		// The controller says nothing of this, as a new Node may be about to get its range.
 		if member.Instance != nil && len(member.Node.Spec.PodCIDRs) == 0 {
 			findings = append(findings, warn("NoPodRange", "It has no spec.podCIDRs, so it gets no route").
-				mend("Run kube-controller-manager with --allocate-node-cidrs, and have the CNI take pod addresses from spec.podCIDRs.").about(name))
+				withRemedy("Run kube-controller-manager with --allocate-node-cidrs, and have the CNI take pod addresses from spec.podCIDRs.").about(name))
 		}
 		if len(findings) == before {
 			findings = append(findings, ok("Routable", "Its pods can be routed").about(name))

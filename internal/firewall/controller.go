@@ -27,7 +27,8 @@ type timing struct {
 	gather time.Duration
 	// gap spaces the passes of a long burst, after the first few.
 	gap time.Duration
-	// recheck follows a write, to catch a writer who read before it and wrote after the read back.
+	// recheck is when to read again after a write. Oxide has no conditional write, so another
+	// writer who read the list before ours may have put the old rules back by then.
 	recheck         time.Duration
 	resync, subnets time.Duration
 	retry, repush   wait.Backoff
@@ -57,15 +58,15 @@ type Controller struct {
 	wake   kube.Signal
 
 	// The rest belongs to Run.
-	services map[types.UID]exposed
+	services map[types.UID]trackedService
 	vpcs     map[string]*vpc
 	// searchAt is when to look for VPCs with rules from before this process; zero once that is done.
 	searchAt time.Time
 }
 
-type exposed struct {
+type trackedService struct {
 	Exposure
-	need Need
+	requirement Requirement
 }
 
 // New returns a Controller, which does nothing until the first Set.
@@ -95,12 +96,12 @@ func (c *Controller) Run(ctx context.Context) {
 	pace := rate.NewLimiter(rate.Every(c.timing.gap), 4)
 	reportAt := time.Now()
 	for ctx.Err() == nil {
-		if c.absorb() {
+		if c.takeExposures() {
 			time.Sleep(c.timing.gather)
 			if pace.Wait(ctx) != nil {
 				return
 			}
-			c.absorb()
+			c.takeExposures()
 		} else if idle := time.Until(c.nextDue(reportAt)); idle > 0 {
 			c.wake.Wait(ctx, idle)
 			continue
@@ -113,48 +114,48 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-// absorb takes in the latest Set, and reports whether it matters to the firewall.
-func (c *Controller) absorb() (changed bool) {
+// takeExposures takes in the latest Set, and reports whether it matters to the firewall.
+func (c *Controller) takeExposures() (changed bool) {
 	exposures := *c.latest.Load()
-	services := make(map[types.UID]exposed, len(exposures))
+	services := make(map[types.UID]trackedService, len(exposures))
 	for _, exposure := range exposures {
 		old := c.services[exposure.Service.UID]
-		now := exposed{exposure, old.need}
+		now := trackedService{exposure, old.requirement}
 		if old.Service != exposure.Service {
-			now.need = NeedOf(exposure.Service, c.reserved)
-			changed = changed || !reflect.DeepEqual(now.need, old.need)
+			now.requirement = RequirementOf(exposure.Service, c.reserved)
+			changed = changed || !reflect.DeepEqual(now.requirement, old.requirement)
 		}
 		changed = changed || !slices.Equal(now.Holders, old.Holders)
 		services[exposure.Service.UID] = now
 	}
 	changed = changed || len(services) != len(c.services)
 	if c.services = services; changed {
-		c.assignClaims()
+		c.assignServices()
 	}
 	return changed
 }
 
-// assignClaims gives each VPC its claims, and makes it due if they are new.
-func (c *Controller) assignClaims() {
-	claims := map[string][]claim{}
+// assignServices tells each VPC which Services have a holder in it, and has it synced at once if that changed.
+func (c *Controller) assignServices() {
+	placements := map[string][]servicePlacement{}
 	for _, service := range c.services {
 		for id, instances := range service.instancesByVPC() {
-			claims[id] = append(claims[id], claim{service.need, service.Service.CreationTimestamp.Time, instances})
+			placements[id] = append(placements[id], servicePlacement{service.requirement, service.Service.CreationTimestamp.Time, instances})
 			c.track(id)
 		}
 	}
 	for id, v := range c.vpcs {
-		slices.SortFunc(claims[id], func(a, b claim) int { return strings.Compare(a.service, b.service) })
-		if !reflect.DeepEqual(v.claims, claims[id]) {
-			v.claims, v.due = claims[id], time.Time{}
+		slices.SortFunc(placements[id], func(a, b servicePlacement) int { return strings.Compare(a.service, b.service) })
+		if !reflect.DeepEqual(v.placements, placements[id]) {
+			v.placements, v.due = placements[id], time.Time{}
 		}
-		if !c.manage && len(v.claims) == 0 {
+		if !c.manage && len(v.placements) == 0 {
 			delete(c.vpcs, id)
 		}
 	}
 }
 
-func (e exposed) instancesByVPC() map[string][]string {
+func (e trackedService) instancesByVPC() map[string][]string {
 	byVPC := map[string][]string{}
 	for _, holder := range e.Holders {
 		if holder.VPCID != "" && holder.InstanceName != "" {
@@ -178,27 +179,27 @@ func (c *Controller) nextDue(latest time.Time) time.Time {
 	return slices.MinFunc(times, time.Time.Compare)
 }
 
-// pass visits the VPCs that are due. Of those without a holder it takes only
+// pass syncs the VPCs that are due. Of those without a holder it takes only
 // one, and last, so that cleaning up does not delay a failover.
 func (c *Controller) pass(ctx context.Context) {
 	var unused *vpc
 	for _, v := range c.vpcs {
 		switch {
 		case time.Now().Before(v.due):
-		case len(v.claims) == 0:
+		case len(v.placements) == 0:
 			unused = v
 		default:
-			c.visit(ctx, v)
+			c.syncVPC(ctx, v)
 		}
 	}
 	if unused != nil {
-		c.visit(ctx, unused)
+		c.syncVPC(ctx, unused)
 	} else if !c.searchAt.IsZero() && time.Now().After(c.searchAt) {
-		c.search(ctx)
+		c.trackAllVPCs(ctx)
 	}
 }
 
-func (c *Controller) visit(ctx context.Context, v *vpc) {
+func (c *Controller) syncVPC(ctx context.Context, v *vpc) {
 	outcome, err := c.sync(ctx, v)
 	if err == nil {
 		err = c.nameSubnets(ctx, v)
@@ -214,7 +215,7 @@ func (c *Controller) visit(ctx context.Context, v *vpc) {
 	syncs.WithLabelValues(string(outcome)).Inc()
 
 	switch v.err = err; {
-	case len(v.claims) == 0 && oxideapi.IsNotFound(err):
+	case len(v.placements) == 0 && oxideapi.IsNotFound(err):
 		// The VPC is gone, or our role is. Only a list can tell, and it brings the VPC back if need be.
 		delete(c.vpcs, v.id)
 		c.searchAt = time.Now().Add(c.timing.retry.Cap)
@@ -223,15 +224,15 @@ func (c *Controller) visit(ctx context.Context, v *vpc) {
 		v.due = time.Now().Add(v.retry.Step())
 	case outcome == written:
 		v.due, v.retry = time.Now().Add(c.timing.recheck), c.timing.retry
-	case len(v.claims) == 0:
+	case len(v.placements) == 0:
 		delete(c.vpcs, v.id)
 	default:
 		v.due, v.retry = time.Now().Add(c.timing.resync), c.timing.retry
 	}
 }
 
-// search has every VPC of the project visited once, as any may hold rules of ours.
-func (c *Controller) search(ctx context.Context) {
+// trackAllVPCs has every VPC of the project synced once, as any may hold rules of ours.
+func (c *Controller) trackAllVPCs(ctx context.Context) {
 	vpcs, err := c.api.VPCs(ctx, c.inv.Project().ID)
 	if err != nil {
 		klog.ErrorS(err, "Cannot look for leftover firewall rules; will retry")

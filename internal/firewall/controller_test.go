@@ -49,7 +49,7 @@ func TestWhatDoesNotConcernTheFirewallCostsNoCall(t *testing.T) {
 	c, web := f.controller("ours", false), tcpService("web", 443)
 	f.step(c, f.on(web, "a"))
 	relabelled := edited(web.DeepCopy(), func(s *corev1.Service) { s.Labels = map[string]string{"a": "b"} })
-	if c.Set([]Exposure{f.on(relabelled, "a")}); c.absorb() {
+	if c.Set([]Exposure{f.on(relabelled, "a")}); c.takeExposures() {
 		t.Error("a new label counts as a change")
 	}
 	f.rack.ResetStats()
@@ -99,11 +99,11 @@ func TestABurstOfFailedWritesDoesNotPutOffTheRepeat(t *testing.T) {
 	f := newFixture(t)
 	c := f.controller("ours", true)
 	c.timing.repush = wait.Backoff{Duration: time.Nanosecond, Factor: float64(time.Hour), Steps: 1}
-	unpushed := f.rack.Inject(sim.Fault{FirewallPushFails: true})
+	pushErr := f.rack.Inject(sim.Fault{FirewallPushFails: true})
 	f.step(c, f.on(tcpService("web", 443), "a"))
 	moved := f.on(tcpService("web", 443), "b")
 	f.step(c, moved)
-	unpushed.Remove()
+	pushErr.Remove()
 	f.step(c, moved)
 	f.expectOpen("b", 443, true)
 }

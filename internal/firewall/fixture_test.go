@@ -102,7 +102,7 @@ func (f *fixture) controller(clusterID string, manage bool) *Controller {
 func (f *fixture) step(c *Controller, exposures ...Exposure) []string {
 	f.events = nil
 	c.Set(exposures)
-	c.absorb()
+	c.takeExposures()
 	for _, v := range c.vpcs {
 		v.due = time.Time{}
 	}

@@ -22,9 +22,9 @@ const (
 	maxBytes = 1_000_000
 )
 
-// claim is a Service's Need in one VPC.
-type claim struct {
-	Need
+// servicePlacement is a Service's Requirement, with its holders in one VPC.
+type servicePlacement struct {
+	Requirement
 	created time.Time
 	// instances are the names of its holders there, sorted.
 	instances []string
@@ -40,7 +40,7 @@ type plan struct {
 }
 
 // newPlan keeps others' rules and replaces the cluster's own.
-func newPlan(clusterID string, stored []oxideapi.FirewallRule, claims []claim) plan {
+func newPlan(clusterID string, stored []oxideapi.FirewallRule, placements []servicePlacement) plan {
 	had, foreign := split(clusterID, stored)
 	p := plan{foreign: foreign, ours: map[string][]oxideapi.FirewallRule{}, full: sets.New[string]()}
 	taken := sets.New[string]()
@@ -48,28 +48,28 @@ func newPlan(clusterID string, stored []oxideapi.FirewallRule, claims []claim) p
 		taken.Insert(rule.Name)
 	}
 
-	type bid struct {
-		claim
+	type candidate struct {
+		servicePlacement
 		rules []oxideapi.FirewallRule
 		bytes int
 		// moreRules and moreBytes are what it asks for beyond what it has.
 		moreRules, moreBytes int
 	}
-	var bids []bid
-	for _, c := range claims {
+	var candidates []candidate
+	for _, c := range placements {
 		if rules := c.rules(clusterID, taken); len(rules) > 0 {
 			bytes, old := size(rules), had[c.service]
-			bids = append(bids, bid{c, rules, bytes, max(0, len(rules)-len(old)), max(0, bytes-size(old))})
+			candidates = append(candidates, candidate{c, rules, bytes, max(0, len(rules)-len(old)), max(0, bytes-size(old))})
 		}
 	}
-	// Who asks for least beyond what they have goes first, so that neither a
-	// newcomer nor a huge edit takes the room of a Service that works.
-	slices.SortFunc(bids, func(a, b bid) int {
+	// When the list is full, the Services that ask for the least extra room are served first.
+	// That way neither a new Service nor a huge edit takes the room of one that works.
+	slices.SortFunc(candidates, func(a, b candidate) int {
 		return cmp.Or(cmp.Compare(a.moreRules, b.moreRules), cmp.Compare(a.moreBytes, b.moreBytes),
 			a.created.Compare(b.created), strings.Compare(a.service, b.service))
 	})
 	count, bytes := len(foreign), size(foreign)
-	for _, b := range bids {
+	for _, b := range candidates {
 		if count+len(b.rules) > maxRules || bytes+b.bytes > maxBytes {
 			p.full.Insert(b.service)
 			continue
@@ -80,7 +80,7 @@ func newPlan(clusterID string, stored []oxideapi.FirewallRule, claims []claim) p
 	return p
 }
 
-func (c claim) rules(clusterID string, taken sets.Set[string]) []oxideapi.FirewallRule {
+func (c servicePlacement) rules(clusterID string, taken sets.Set[string]) []oxideapi.FirewallRule {
 	targets := make([]oxideapi.Selector, len(c.instances))
 	for i, name := range c.instances {
 		targets[i] = oxideapi.Selector{Type: oxide.VpcFirewallRuleTargetTypeInstance, Value: name}
@@ -111,8 +111,8 @@ func (p plan) list() []oxideapi.FirewallRule {
 	return list
 }
 
-// metBy reports whether the cluster's own rules in a list are as planned.
-func (p plan) metBy(clusterID string, rules []oxideapi.FirewallRule) bool {
+// matches reports whether the cluster's own rules in a list are as planned.
+func (p plan) matches(clusterID string, rules []oxideapi.FirewallRule) bool {
 	ours, _ := split(clusterID, rules)
 	return reflect.DeepEqual(ours, p.ours)
 }

@@ -23,43 +23,43 @@ type Review struct {
 	Closed bool
 	// Missing are the rules to add. They carry no mark, and target the holder's subnet so as to outlast a move.
 	Missing []oxideapi.FirewallRule
-	// Warnings is empty if the rules admit what the Service asks for and no more. See also Need.Warnings.
+	// Warnings is empty if the rules admit what the Service asks for and no more. See also Requirement.Warnings.
 	Warnings []kube.Warning
 }
 
 // Review judges the rules for a Service on one holder.
-func (s Ruleset) Review(need Need, nic NIC) Review {
+func (s Ruleset) Review(requirement Requirement, nic NIC) Review {
 	s = s.on(nic)
-	review := s.reviewReach(need, nic)
-	if need.restricted {
-		review.Warnings = append(review.Warnings, s.reviewExcess(need, nic)...)
+	review := s.reviewReach(requirement, nic)
+	if requirement.restricted {
+		review.Warnings = append(review.Warnings, s.reviewExcess(requirement, nic)...)
 	}
 	return review
 }
 
 // reviewReach finds the ports that the Service's clients do not reach.
-func (s Ruleset) reviewReach(need Need, nic NIC) (review Review) {
+func (s Ruleset) reviewReach(requirement Requirement, nic NIC) (review Review) {
 	var reserved, denied, closed, partly []port
 	deniers := sets.New[string]()
-	wanted := setOf(need.sources)
-	ordinary := s.alike(need.ports)
-	for i, ports := range slices.Concat(ordinary, s.alike(need.reserved)) {
+	wanted := setOf(requirement.sources)
+	ordinary := s.groupByRules(requirement.ports)
+	for i, ports := range slices.Concat(ordinary, s.groupByRules(requirement.reserved)) {
 		a := s.access(ports[0])
 		reaching := intersection(wanted, a.admitted)
-		shut := slices.ContainsFunc(need.families, func(family netip.Prefix) bool {
+		isClosed := slices.ContainsFunc(requirement.families, func(family netip.Prefix) bool {
 			return wanted.OverlapsPrefix(family) && !reaching.OverlapsPrefix(family)
 		})
-		// A deny for some clients is the operator's will, whereas no rule at all may be an oversight.
-		unruled := !isEmpty(difference(wanted, a.decided))
-		review.Closed = review.Closed || shut || len(need.sources) == 0
+		// A rule that denies some clients is deliberate, and earns no Warning. Clients that no rule mentions may be an oversight.
+		noRule := !isEmpty(difference(wanted, a.decided))
+		review.Closed = review.Closed || isClosed || len(requirement.sources) == 0
 		switch {
-		case !shut && !unruled:
+		case !isClosed && !noRule:
 		case i >= len(ordinary):
 			reserved = append(reserved, ports...)
-		case !unruled:
+		case !noRule:
 			denied = append(denied, ports...)
 			deniers.Insert(overlapping(a.denies, wanted)...)
-		case shut:
+		case isClosed:
 			closed = append(closed, ports...)
 		default:
 			partly = append(partly, ports...)
@@ -74,7 +74,7 @@ func (s Ruleset) reviewReach(need Need, nic NIC) (review Review) {
 	warn(reserved, ReasonReservedPort, "The VPC firewall is not opened for %s on instance %s. Nodes use that port themselves, and a rule cannot tell addresses apart, "+
 		"so it would open the node's own port to the same clients. Use another port, or accept that with the annotation %s: \"true\".", OpenReservedPortsAnnotation)
 	warn(denied, ReasonClosed, "The VPC firewall denies %s on instance %s, by %s. Narrow or remove that.", enumerate(sets.List(deniers)))
-	review.Missing = need.suggest(slices.Concat(closed, partly), nic)
+	review.Missing = requirement.suggest(slices.Concat(closed, partly), nic)
 	if closed != nil {
 		warn(slices.Concat(closed, partly), ReasonClosed, "The VPC firewall does not admit %s on instance %s. Set firewall.manage, or add %s", ruleText(review.Missing))
 	} else {
@@ -85,26 +85,26 @@ func (s Ruleset) reviewReach(need Need, nic NIC) (review Review) {
 }
 
 // reviewExcess finds the rules that admit clients from outside the source ranges.
-func (s Ruleset) reviewExcess(need Need, nic NIC) (warnings []kube.Warning) {
-	unwanted := difference(setOf(need.families), setOf(need.sources))
+func (s Ruleset) reviewExcess(requirement Requirement, nic NIC) (warnings []kube.Warning) {
+	unwanted := difference(setOf(requirement.families), setOf(requirement.sources))
 	check := func(ports []port, remedy string) {
 		var open []port
-		culprits := sets.New[string]()
-		for _, group := range s.alike(ports) {
+		tooWide := sets.New[string]()
+		for _, group := range s.groupByRules(ports) {
 			a := s.access(group[0])
 			if excess := intersection(a.admitted, unwanted); !isEmpty(excess) {
 				open = append(open, group...)
-				culprits.Insert(overlapping(a.allows, excess)...)
+				tooWide.Insert(overlapping(a.allows, excess)...)
 			}
 		}
 		if open != nil {
 			warnings = append(warnings, kube.Warningf(ReasonWider, "The VPC firewall admits clients from outside the source ranges to %s on instance %s, by %s. %s",
-				enumerate(open), nic.Instance, enumerate(sets.List(culprits)), remedy))
+				enumerate(open), nic.Instance, enumerate(sets.List(tooWide)), remedy))
 		}
 	}
-	check(slices.Concat(need.ports, need.reserved),
+	check(slices.Concat(requirement.ports, requirement.reserved),
 		"A rule cannot tell addresses apart, so a port is open to the union of all its rules. Narrow that rule, or use another port or node.")
-	check(need.nodePorts, "That is the Service's node port, where kube-proxy applies no source ranges. Narrow that rule, or turn the Service's node ports off.")
+	check(requirement.nodePorts, "That is the Service's node port, where kube-proxy applies no source ranges. Narrow that rule, or turn the Service's node ports off.")
 	return warnings
 }
 
@@ -123,19 +123,19 @@ func overlapping(rules []*inboundRule, clients *netipx.IPSet) (names []string) {
 	return names
 }
 
-func (n Need) suggest(ports []port, nic NIC) []oxideapi.FirewallRule {
+func (r Requirement) suggest(ports []port, nic NIC) []oxideapi.FirewallRule {
 	target := oxideapi.Selector{Type: oxide.VpcFirewallRuleTargetTypeSubnet, Value: nic.Subnet}
 	if nic.Subnet == "" {
 		target = oxideapi.Selector{Type: oxide.VpcFirewallRuleTargetTypeInstance, Value: nic.Instance}
 	}
-	rules := n.allow(ports, []oxideapi.Selector{target})
+	rules := r.allow(ports, []oxideapi.Selector{target})
 	if size(rules) > maxBytes {
 		return nil
 	}
 	for i, rule := range rules {
 		// The content is hashed, so that the rule for a port added later has a name of its own.
-		rules[i].Name = oxideapi.FreeName(n.service, fmt.Sprint(target, rule.Filters), func(string) bool { return false })
-		rules[i].Description = "Service " + n.service
+		rules[i].Name = oxideapi.FreeName(r.service, fmt.Sprint(target, rule.Filters), func(string) bool { return false })
+		rules[i].Description = "Service " + r.service
 	}
 	return rules
 }

@@ -52,12 +52,12 @@ func split(clusterID string, rules []oxideapi.FirewallRule) (ours map[string][]o
 
 func byName(a, b oxideapi.FirewallRule) int { return strings.Compare(a.Name, b.Name) }
 
-// allow returns unnamed rules that open the ports on the targets to the Need's
+// allow returns unnamed rules that open the ports on the targets to the Requirement's
 // sources. To Oxide an empty list means "any", and an empty list has no chunk,
 // so no rule is ever made from one.
-func (n Need) allow(ports []port, targets []oxideapi.Selector) (rules []oxideapi.FirewallRule) {
-	hosts := make([]oxideapi.Selector, len(n.sources))
-	for i, source := range n.sources {
+func (r Requirement) allow(ports []port, targets []oxideapi.Selector) (rules []oxideapi.FirewallRule) {
+	hosts := make([]oxideapi.Selector, len(r.sources))
+	for i, source := range r.sources {
 		hosts[i] = oxideapi.Selector{Type: oxide.VpcFirewallRuleTargetTypeIpNet, Value: source.String()}
 	}
 	for _, protocol := range protocols {

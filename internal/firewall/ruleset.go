@@ -120,9 +120,9 @@ type access struct {
 	allows, denies    []*inboundRule
 }
 
-// alike groups the ports that meet the same rules, in order. Sets of clients
+// groupByRules groups the ports that meet the same rules, in order. Sets of clients
 // are costly, and a Service with very many ports must not hold up the others.
-func (s Ruleset) alike(ports []port) (groups [][]port) {
+func (s Ruleset) groupByRules(ports []port) (groups [][]port) {
 	index := map[string]int{}
 	for _, p := range ports {
 		var met []byte

@@ -26,27 +26,27 @@ var syncs = metrics.CounterBy("oxide_firewall_syncs_total",
 	"Passes over a VPC's firewall rules. Refused means that a write would have altered somebody else's rule.", "result", unchanged, written, refused, failed)
 
 var (
-	errOverwritten = errors.New("the rules read back differ from those written; something else may be writing this VPC's rules")
-	errInherited   = errors.New("the last leader may have stored the rules without their being enforced on every sled")
+	errOverwritten   = errors.New("the rules read back differ from those written; something else may be writing this VPC's rules")
+	errLeaderCrashed = errors.New("the last leader may have stored the rules without their being enforced on every sled")
 )
 
 // vpc is what is known of one VPC's firewall.
 type vpc struct {
-	id     string
-	claims []claim
-	due    time.Time
-	retry  wait.Backoff
+	id         string
+	placements []servicePlacement
+	due        time.Time
+	retry      wait.Backoff
 
 	// enforced are the last rules known to have reached the sleds; nil until the first read.
 	enforced []oxideapi.FirewallRule
 	// err is why the last pass failed.
 	err error
 
-	// unpushed is the error of a write that Oxide may have stored without
+	// pushErr is the error of a write that Oxide may have stored without
 	// pushing it to the sleds. No read can tell, so only another write clears it.
-	unpushed error
-	pushAt   time.Time
-	repush   wait.Backoff
+	pushErr error
+	pushAt  time.Time
+	repush  wait.Backoff
 
 	// subnets maps IDs to names.
 	subnets   map[string]string
@@ -60,63 +60,63 @@ func (c *Controller) sync(ctx context.Context, v *vpc) (result, error) {
 		return failed, err
 	}
 	first := v.enforced == nil
-	if v.unpushed == nil {
+	if v.pushErr == nil {
 		v.enforced = stored.Rules
 	}
 	if !c.manage {
 		return unchanged, nil
 	}
-	plan := newPlan(c.clusterID, stored.Rules, v.claims)
-	met := plan.metBy(c.clusterID, stored.Rules)
+	plan := newPlan(c.clusterID, stored.Rules, v.placements)
+	met := plan.matches(c.clusterID, stored.Rules)
 	if first && len(plan.ours) > 0 && c.AfterCrash != nil && c.AfterCrash() {
-		v.unpushed, v.repush = errInherited, c.timing.repush
+		v.pushErr, v.repush = errLeaderCrashed, c.timing.repush
 	}
-	if met && (v.unpushed == nil || time.Now().Before(v.pushAt)) {
-		return unchanged, v.unpushed
+	if met && (v.pushErr == nil || time.Now().Before(v.pushAt)) {
+		return unchanged, v.pushErr
 	}
 	if err := stored.CheckLossless(); err != nil {
 		return refused, err
 	}
 	if err := c.api.ReplaceFirewall(ctx, v.id, plan.list()); err != nil {
 		if oxideapi.IsAmbiguous(err) {
-			c.doubt(v, err, !met)
-			return failed, v.unpushed
+			c.scheduleRepush(v, err, !met)
+			return failed, v.pushErr
 		}
 		return failed, err
 	}
 	klog.InfoS("Wrote firewall rules", "vpc", v.id, "services", len(plan.ours), "foreignRules", len(plan.foreign))
-	v.enforced, v.unpushed = plan.list(), nil
+	v.enforced, v.pushErr = plan.list(), nil
 
 	if stored, err = c.api.Firewall(ctx, v.id); err != nil {
 		return failed, fmt.Errorf("reading the rules back: %w", err)
 	}
-	if v.enforced = stored.Rules; !plan.metBy(c.clusterID, stored.Rules) {
+	if v.enforced = stored.Rules; !plan.matches(c.clusterID, stored.Rules) {
 		return failed, errOverwritten
 	}
 	return written, nil
 }
 
-// doubt schedules a write that changes nothing. These grow rare, since one
-// unreachable sled fails them all and each resets the VPC's connection tracking.
-// A burst of real changes does not count towards that.
-func (c *Controller) doubt(v *vpc, err error, changed bool) {
-	if v.unpushed == nil || changed {
+// scheduleRepush has the same rules written again later, after a write that may not have reached every
+// sled. The back-off is long, since one unreachable sled fails every write and each write resets the
+// VPC's connection tracking. A real change to the rules starts the back-off again.
+func (c *Controller) scheduleRepush(v *vpc, err error, changed bool) {
+	if v.pushErr == nil || changed {
 		v.repush = c.timing.repush
 	}
-	v.unpushed = fmt.Errorf("the rules may be stored but not enforced on every sled: %w", err)
+	v.pushErr = fmt.Errorf("the rules may be stored but not enforced on every sled: %w", err)
 	v.pushAt = time.Now().Add(v.repush.Step())
 }
 
 // nameSubnets learns the names by which rules may target the holders.
 func (c *Controller) nameSubnets(ctx context.Context, v *vpc) error {
 	known := time.Since(v.subnetsAt) < c.timing.subnets
-	for _, claim := range v.claims {
-		for _, instance := range claim.instances {
+	for _, placed := range v.placements {
+		for _, instance := range placed.instances {
 			nic, found := c.nic(v, instance)
 			known = known && (!found || nic.Subnet != "")
 		}
 	}
-	if known || len(v.claims) == 0 {
+	if known || len(v.placements) == 0 {
 		return nil
 	}
 	subnets, err := c.api.VPCSubnets(ctx, v.id)

@@ -38,17 +38,17 @@ type Tracker struct {
 	counts   func(*corev1.Node) bool
 	informer coordinationinformers.LeaseIndexInformer
 
-	mu    sync.Mutex
-	beats map[string]beat
-	// trustAfter lets every kubelet recover from a control plane fault before any is judged.
-	trustAfter  time.Time
+	mu       sync.Mutex
+	renewals map[string]renewal
+	// pausedUntil gives every kubelet time to renew after a control plane fault, before any is called silent.
+	pausedUntil time.Time
 	subscribers []func(node string)
 }
 
 // New returns a Tracker, which knows nothing until it runs. It judges only the Nodes
 // that count: virtual ones all fall silent together, which would look like a control plane fault.
 func New(client kubernetes.Interface, nodes corelisters.NodeLister, counts func(*corev1.Node) bool) (*Tracker, error) {
-	t := &Tracker{client: client, nodes: nodes, counts: counts, beats: map[string]beat{}}
+	t := &Tracker{client: client, nodes: nodes, counts: counts, renewals: map[string]renewal{}}
 	t.informer = coordinationinformers.NewTypedLeaseInformer(client, corev1.NamespaceNodeLease, 0, nil)
 	if err := t.informer.SetTransform(trim); err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func New(client kubernetes.Interface, nodes corelisters.NodeLister, counts func(
 		AddFunc:    t.observe,
 		UpdateFunc: func(_, lease *coordinationv1.Lease) { t.observe(lease) },
 		DeleteFunc: func(lease coordinationinformers.DeletedLease) {
-			t.change(lease.GetName(), func(beat) beat { return beat{} })
+			t.change(lease.GetName(), func(renewal) renewal { return renewal{} })
 		},
 	})
 	return t, err
@@ -86,40 +86,40 @@ func (t *Tracker) OnChange(notify func(node string)) {
 
 // Silent reports that this kubelet, unlike the others, has stopped renewing its Lease.
 func (t *Tracker) Silent(node string) bool {
-	return t.beat(node).silent
+	return t.renewal(node).silent
 }
 
-// Beating reports, from the cache, that the Node has a Lease that is not overdue.
-func (t *Tracker) Beating(node string) bool {
-	return t.beat(node).beating(time.Now())
+// Renewing reports, from the cache, that the Node has a Lease that is not overdue.
+func (t *Tracker) Renewing(node string) bool {
+	return t.renewal(node).current(time.Now())
 }
 
-// Overdue reports, from the cache, that the Node has a Lease and is not Beating, whosever fault that is.
+// Overdue reports, from the cache, that the Node has a Lease and is not Renewing, even if the control plane is at fault.
 func (t *Tracker) Overdue(node string) bool {
-	b := t.beat(node)
-	return !b.seenAt.IsZero() && !b.beating(time.Now())
+	r := t.renewal(node)
+	return !r.seenAt.IsZero() && !r.current(time.Now())
 }
 
-// BeatingNow is Beating after a live read.
-func (t *Tracker) BeatingNow(ctx context.Context, node string) (bool, error) {
+// RenewingNow is Renewing after a live read.
+func (t *Tracker) RenewingNow(ctx context.Context, node string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	lease, err := t.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, node, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		t.change(node, func(beat) beat { return beat{} })
+		t.change(node, func(renewal) renewal { return renewal{} })
 	case err != nil:
 		return false, err
 	default:
 		t.observe(lease)
 	}
-	return t.Beating(node), nil
+	return t.Renewing(node), nil
 }
 
-func (t *Tracker) beat(node string) beat {
+func (t *Tracker) renewal(node string) renewal {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.beats[node]
+	return t.renewals[node]
 }
 
 func (t *Tracker) observe(lease *coordinationv1.Lease) {
@@ -130,16 +130,16 @@ func (t *Tracker) observe(lease *coordinationv1.Lease) {
 	if duration == 0 {
 		duration = KubeletLeaseDuration
 	}
-	t.change(lease.Name, func(b beat) beat { return b.next(lease.Spec.RenewTime.Time, duration, time.Now()) })
+	t.change(lease.Name, func(r renewal) renewal { return r.next(lease.Spec.RenewTime.Time, duration, time.Now()) })
 }
 
-// change replaces a Node's beat; the zero value forgets it.
-func (t *Tracker) change(node string, edit func(beat) beat) {
+// change replaces a Node's renewal; the zero value forgets it.
+func (t *Tracker) change(node string, edit func(renewal) renewal) {
 	t.mu.Lock()
-	before := t.beats[node]
+	before := t.renewals[node]
 	after := edit(before)
-	if t.beats[node] = after; after.seenAt.IsZero() {
-		delete(t.beats, node)
+	if t.renewals[node] = after; after.seenAt.IsZero() {
+		delete(t.renewals, node)
 	}
 	subscribers := t.subscribers
 	t.mu.Unlock()
@@ -152,69 +152,69 @@ func (t *Tracker) change(node string, edit func(beat) beat) {
 
 func (t *Tracker) check(ctx context.Context) {
 	now := time.Now()
-	beats := t.toJudge(now)
-	suspects, together := judge(beats, now)
-	if together {
-		for _, b := range beats {
-			t.distrust(b)
+	renewals := t.candidates(now)
+	suspects, controlPlaneFault := findSilent(renewals, now)
+	if controlPlaneFault {
+		for _, r := range renewals {
+			t.pauseDetection(r)
 		}
 		return
 	}
 	workqueue.ParallelizeUntil(ctx, readers, len(suspects), func(i int) {
 		node := suspects[i]
-		if !t.trusted() {
+		if !t.detecting() {
 			return
 		}
 		// Our own watch may be what has stalled.
-		if _, err := t.BeatingNow(ctx, node); err != nil {
-			t.distrust(beats[node])
+		if _, err := t.RenewingNow(ctx, node); err != nil {
+			t.pauseDetection(renewals[node])
 			return
 		}
-		t.change(node, func(b beat) beat {
-			b.silent = !b.seenAt.IsZero() && b.past(overdueAt, time.Now())
-			return b
+		t.change(node, func(r renewal) renewal {
+			r.silent = !r.seenAt.IsZero() && r.past(overdueAt, time.Now())
+			return r
 		})
 	})
 }
 
-// toJudge returns the beats of Ready Nodes not yet found silent, or nil if none of them is late.
-func (t *Tracker) toJudge(now time.Time) map[string]beat {
+// candidates returns the renewals of Ready Nodes not yet found silent, or nil if none of them is late.
+func (t *Tracker) candidates(now time.Time) map[string]renewal {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	judged := func(name string, b beat) bool {
+	counted := func(name string, r renewal) bool {
 		node, err := t.nodes.Get(name)
-		return !b.silent && err == nil && kube.Ready(node) && t.counts(node)
+		return !r.silent && err == nil && kube.Ready(node) && t.counts(node)
 	}
 	anyLate := false
-	for name, b := range t.beats {
-		anyLate = anyLate || b.past(lateAt, now) && judged(name, b)
+	for name, r := range t.renewals {
+		anyLate = anyLate || r.past(lateAt, now) && counted(name, r)
 	}
 	if !anyLate {
 		return nil
 	}
-	beats := make(map[string]beat, len(t.beats))
-	for name, b := range t.beats {
-		if judged(name, b) {
-			beats[name] = b
+	renewals := make(map[string]renewal, len(t.renewals))
+	for name, r := range t.renewals {
+		if counted(name, r) {
+			renewals[name] = r
 		}
 	}
-	return beats
+	return renewals
 }
 
-func (t *Tracker) trusted() bool {
+func (t *Tracker) detecting() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return time.Now().After(t.trustAfter)
+	return time.Now().After(t.pausedUntil)
 }
 
-// distrust suspends judgement for as long as a kubelet with such a Lease may take to renew it.
-func (t *Tracker) distrust(b beat) {
+// pauseDetection calls no kubelet silent for as long as a kubelet with such a Lease may take to renew it.
+func (t *Tracker) pauseDetection(r renewal) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if b.seenAt = time.Now(); b.seenAt.After(t.trustAfter) {
+	if r.seenAt = time.Now(); r.seenAt.After(t.pausedUntil) {
 		klog.InfoS("Node Leases are stale together or unreadable, so none is taken as a sign of death for now")
 	}
-	if until := b.mark(overdueAt); until.After(t.trustAfter) {
-		t.trustAfter = until
+	if until := r.timeAt(overdueAt); until.After(t.pausedUntil) {
+		t.pausedUntil = until
 	}
 }

@@ -13,13 +13,13 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
-type doubtReason string
+type keepReason string
 
 const (
-	reasonAccess      doubtReason = "access"
-	reasonUnavailable doubtReason = "unavailable"
-	reasonProject     doubtReason = "project_unconfirmed"
-	reasonHeartbeat   doubtReason = "heartbeat"
+	reasonAccess      keepReason = "access"
+	reasonUnavailable keepReason = "unavailable"
+	reasonProject     keepReason = "project_unconfirmed"
+	reasonHeartbeat   keepReason = "heartbeat"
 )
 
 var (
@@ -29,29 +29,30 @@ var (
 	nodesGone = metrics.Counter("oxide_nodes_gone_total", "Times that a Node's instance was confirmed deleted, upon which the Node is.")
 )
 
-// doubt is why a Node whose instance may be gone is kept.
-type doubt struct {
-	reason  doubtReason
+// keepCause is why a Node whose instance may be gone is kept.
+type keepCause struct {
+	reason  keepReason
 	message string
 }
 
-func (d *doubt) Error() string { return d.message }
+func (cause *keepCause) Error() string { return cause.message }
 
-func unreadable(err error) *doubt {
+func unreadable(err error) *keepCause {
 	if oxideapi.IsDenied(err) || oxideapi.IsNotFound(err) {
-		return &doubt{reasonAccess, fmt.Sprintf("the token has no access to the project; check that it is valid, of the right silo and has a project role: %v", err)}
+		return &keepCause{reasonAccess, fmt.Sprintf("the token has no access to the project; check that it is valid, of the right silo and has a project role: %v", err)}
 	}
-	return &doubt{reasonUnavailable, fmt.Sprintf("Oxide cannot be read; check the host and the network: %v", err)}
+	return &keepCause{reasonUnavailable, fmt.Sprintf("Oxide cannot be read; check the host and the network: %v", err)}
 }
 
 // confirmGone demands every sign of a deletion, since Oxide gives the same 404
 // for a deleted instance, a lost role and another silo's token. The signs that
 // cost nothing come first.
-func (i *Instances) confirmGone(ctx context.Context, node *corev1.Node) (bool, *doubt) {
-	// A doubt may stand for days, so a new list is paid for only once the poll's last raises none.
+func (i *Instances) confirmGone(ctx context.Context, node *corev1.Node) (bool, *keepCause) {
+	// A Node may be kept for days, and is asked about at every sweep. So look at the poll's last list
+	// first, and pay for a fresh one only if that already shows the instance gone.
 	for _, maxAge := range []time.Duration{math.MaxInt64, recent} {
-		if missing, d := i.missing(ctx, node, listedAfter(node, time.Now(), maxAge)); !missing {
-			return false, d
+		if missing, cause := i.missing(ctx, node, listedAfter(node, time.Now(), maxAge)); !missing {
+			return false, cause
 		}
 	}
 	project := i.inv.Project()
@@ -62,7 +63,7 @@ func (i *Instances) confirmGone(ctx context.Context, node *corev1.Node) (bool, *
 		case err != nil:
 			return false, unreadable(err)
 		case instance.ProjectId != project.ID:
-			return false, &doubt{reasonProject, fmt.Sprintf("its instance exists, but not in project %s; check the configured project", project.Name)}
+			return false, &keepCause{reasonProject, fmt.Sprintf("its instance exists, but not in project %s; check the configured project", project.Name)}
 		default:
 			return false, nil
 		}
@@ -74,7 +75,7 @@ func (i *Instances) confirmGone(ctx context.Context, node *corev1.Node) (bool, *
 }
 
 // missing reports that a list of the right project, begun after since, lacks the instance of a silent kubelet.
-func (i *Instances) missing(ctx context.Context, node *corev1.Node, since time.Time) (bool, *doubt) {
+func (i *Instances) missing(ctx context.Context, node *corev1.Node, since time.Time) (bool, *keepCause) {
 	// A list fails outright without a role, so it shows absence even if the role comes and goes.
 	if err := i.inv.List(ctx, since); err != nil {
 		return false, unreadable(err)
@@ -82,28 +83,28 @@ func (i *Instances) missing(ctx context.Context, node *corev1.Node, since time.T
 	if Cached(i.inv, node) != nil {
 		return false, nil
 	}
-	if d := i.doubtProject(node, i.inv.Project().ID); d != nil {
-		return false, d
+	if cause := i.checkProject(node, i.inv.Project().ID); cause != nil {
+		return false, cause
 	}
-	if beating, err := i.heartbeats.BeatingNow(ctx, node.Name); err != nil {
-		return false, &doubt{reasonUnavailable, fmt.Sprintf("its Lease cannot be read: %v", err)}
-	} else if beating {
-		return false, &doubt{reasonHeartbeat, "Oxide does not show its instance, but its kubelet still renews its Lease; check its providerID and the project"}
+	if renewing, err := i.heartbeats.RenewingNow(ctx, node.Name); err != nil {
+		return false, &keepCause{reasonUnavailable, fmt.Sprintf("its Lease cannot be read: %v", err)}
+	} else if renewing {
+		return false, &keepCause{reasonHeartbeat, "Oxide does not show its instance, but its kubelet still renews its Lease; check its providerID and the project"}
 	}
 	return true, nil
 }
 
-func (i *Instances) doubtProject(node *corev1.Node, projectID string) *doubt {
+func (i *Instances) checkProject(node *corev1.Node, projectID string) *keepCause {
 	if MatchedIn(node, projectID) {
 		return nil
 	}
 	if matchedIn := node.Annotations[ProjectIDAnnotation]; matchedIn != "" {
-		return &doubt{reasonProject, fmt.Sprintf("it was matched in project %.36s, and the token now shows project %s; check the project and the token's silo", matchedIn, projectID)}
+		return &keepCause{reasonProject, fmt.Sprintf("it was matched in project %.36s, and the token now shows project %s; check the project and the token's silo", matchedIn, projectID)}
 	}
 	if nodes, err := i.nodes.List(labels.Everything()); err == nil && ProjectConfirmed(i.inv, nodes) {
 		return nil
 	}
-	return &doubt{reasonProject, fmt.Sprintf("no Node's instance is in project %s, so it may be the wrong one; check the project and the token's silo, or delete the Node by hand", projectID)}
+	return &keepCause{reasonProject, fmt.Sprintf("no Node's instance is in project %s, so it may be the wrong one; check the project and the token's silo, or delete the Node by hand", projectID)}
 }
 
 // listedAfter is when a list must have begun to show absence: within maxAge, and after the Node.

@@ -34,10 +34,10 @@ type Instances struct {
 	events     *kube.Reporter
 	// quietSince maps a Node's UID to when upstream began to ask about it.
 	quietSince *cache.Expiring
-	// withheld maps a Node's UID to the last doubt, so that it is not re-examined at every sweep.
+	// withheld maps a Node's UID to why it was last kept, so that Oxide is not asked again at every sweep.
 	withheld *cache.Expiring
-	// condemned maps a name to the UID of the Node whose instance was found gone.
-	condemned *cache.Expiring
+	// confirmedGone maps a name to the UID of the Node whose instance was found gone.
+	confirmedGone *cache.Expiring
 }
 
 var _ cloudprovider.InstancesV2 = (*Instances)(nil)
@@ -46,7 +46,7 @@ var _ cloudprovider.InstancesV2 = (*Instances)(nil)
 func New(api *oxideapi.Client, inv *inventory.Inventory, heartbeats *heartbeat.Tracker, nodes corelisters.NodeLister, events *kube.Reporter) *Instances {
 	return &Instances{
 		api: api, inv: inv, heartbeats: heartbeats, nodes: nodes, events: events,
-		quietSince: cache.NewExpiring(), withheld: cache.NewExpiring(), condemned: cache.NewExpiring(),
+		quietSince: cache.NewExpiring(), withheld: cache.NewExpiring(), confirmedGone: cache.NewExpiring(),
 	}
 }
 
@@ -55,23 +55,23 @@ func (i *Instances) InstanceExists(ctx context.Context, node *corev1.Node) (bool
 	if !i.deletable(node) {
 		return true, nil
 	}
-	gone, doubt := i.examine(ctx, node)
-	if doubt != nil {
-		deletionsWithheld.WithLabelValues(string(doubt.reason)).Inc()
-		i.events.Standing(node, kube.Warningf("DeletionWithheld", "The Node is kept: %v", doubt))
-		return true, doubt
+	gone, cause := i.checkGone(ctx, node)
+	if cause != nil {
+		deletionsWithheld.WithLabelValues(string(cause.reason)).Inc()
+		i.events.Standing(node, kube.Warningf("DeletionWithheld", "The Node is kept: %v", cause))
+		return true, cause
 	}
 	i.events.Standing(node)
 	if gone {
 		nodesGone.Inc()
-		i.condemned.Set(node.Name, node.UID, closeWatch)
+		i.confirmedGone.Set(node.Name, node.UID, closeWatch)
 	}
 	return !gone, nil
 }
 
-// Condemned returns the UID of the Node of that name which InstanceExists has just given up, or "".
-func (i *Instances) Condemned(name string) types.UID {
-	stored, _ := i.condemned.Get(name)
+// ConfirmedGoneUID returns the UID of the Node of that name whose instance InstanceExists has just found deleted, or "".
+func (i *Instances) ConfirmedGoneUID(name string) types.UID {
+	stored, _ := i.confirmedGone.Get(name)
 	uid, _ := stored.(types.UID)
 	return uid
 }
@@ -85,11 +85,12 @@ func (i *Instances) deletable(node *corev1.Node) bool {
 	case node.Spec.ProviderID != "":
 		return !Foreign(node)
 	}
-	// Its absence from Oxide proves little, so a late or missing Lease is not enough: Kubernetes must have given it up too.
-	return kube.Uninitialized(node) && !i.heartbeats.Beating(node.Name) && kube.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
+	// With no providerID, the Node may only have failed to match its instance. So besides a silent
+	// kubelet, Kubernetes itself must have set its Ready condition to Unknown.
+	return kube.Uninitialized(node) && !i.heartbeats.Renewing(node.Name) && kube.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 }
 
-func (i *Instances) examine(ctx context.Context, node *corev1.Node) (gone bool, d *doubt) {
+func (i *Instances) checkGone(ctx context.Context, node *corev1.Node) (gone bool, cause *keepCause) {
 	if i.watchedClosely(node) {
 		if err := i.inv.Refresh(ctx, time.Now().Add(-recent), Keys(node)...); err != nil {
 			return false, unreadable(err)
@@ -99,17 +100,17 @@ func (i *Instances) examine(ctx context.Context, node *corev1.Node) (gone bool, 
 		return false, nil
 	}
 	if last, found := i.withheld.Get(node.UID); found {
-		d, _ = last.(*doubt)
-		return false, d
+		cause, _ = last.(*keepCause)
+		return false, cause
 	}
-	if gone, d = i.confirmGone(ctx, node); d != nil && d.reason != reasonHeartbeat {
-		i.withheld.Set(node.UID, d, 2*recent)
+	if gone, cause = i.confirmGone(ctx, node); cause != nil && cause.reason != reasonHeartbeat {
+		i.withheld.Set(node.UID, cause, 2*recent)
 	}
-	return gone, d
+	return gone, cause
 }
 
 func (i *Instances) watchedClosely(node *corev1.Node) bool {
-	if i.heartbeats.Beating(node.Name) {
+	if i.heartbeats.Renewing(node.Name) {
 		i.quietSince.Delete(node.UID)
 		return false
 	}

@@ -67,7 +67,7 @@ func Match(ctx context.Context, inv *inventory.Inventory, node *corev1.Node, sin
 }
 
 // ProjectConfirmed reports a sign that the Inventory shows the cluster's own
-// project, not a namesake in another silo: some Node's instance is in it.
+// project, not one of the same name in another silo: some Node's instance is in it.
 func ProjectConfirmed(inv *inventory.Inventory, nodes []*corev1.Node) bool {
 	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
 		id := ID(node)
@@ -91,7 +91,7 @@ var Indexers = coreinformers.NodeIndexers{
 }
 
 // MatchedElsewhere reports that Nodes have been matched, but none in this
-// project. It may then be a namesake in another silo, with namesake instances.
+// project. The token may then be of another silo, whose project and instances have the same names.
 func MatchedElsewhere(nodes coreinformers.NodeIndexInformer, projectID string) bool {
 	projects := nodes.GetIndexer().ListIndexFuncValues(byProject)
 	return len(projects) > 0 && !slices.Contains(projects, projectID)

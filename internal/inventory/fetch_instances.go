@@ -20,7 +20,7 @@ const (
 	largeProject = 300
 )
 
-// mayReadSingly reports whether n single reads are a better buy than a list.
+// mayReadSingly reports whether n single reads cost less than a list.
 func (inv *Inventory) mayReadSingly(n int) bool {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()

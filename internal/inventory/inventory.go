@@ -19,11 +19,11 @@ type Inventory struct {
 	api        *oxideapi.Client
 	projectRef string
 
-	instanceMisses, nicMisses *merger
+	instanceMisses, nicMisses *batcher
 	// singleReads is the allowance for reading a large project one instance at a time.
 	singleReads *rate.Limiter
 	subnets     subnetCache
-	watchful    atomic.Bool
+	fastPoll    atomic.Bool
 	pinned      atomic.Bool
 	listBytes   atomic.Int64
 	pollChanged kube.Signal
@@ -47,8 +47,8 @@ func New(ctx context.Context, api *oxideapi.Client, project string) *Inventory {
 		pollChanged: kube.NewSignal(), nicsStale: kube.NewSignal(),
 		byKey: map[string]*Instance{}, readAt: map[string]time.Time{},
 	}
-	inv.instanceMisses = newMerger(ctx, inv.fetchInstances)
-	inv.nicMisses = newMerger(ctx, inv.fetchNICs)
+	inv.instanceMisses = newBatcher(ctx, inv.fetchInstances)
+	inv.nicMisses = newBatcher(ctx, inv.fetchNICs)
 	return inv
 }
 

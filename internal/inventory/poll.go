@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	watchfulInterval = 2 * time.Second
-	idleInterval     = 10 * time.Second
+	fastInterval = 2 * time.Second
+	idleInterval = 10 * time.Second
 	// pollBytesPerSecond keeps polling, with the address lists, under 5 MB a minute.
 	pollBytesPerSecond = 72_000
 )
@@ -25,17 +25,17 @@ var (
 	lastSync      = metrics.Gauge("oxide_inventory_last_sync_timestamp_seconds", "When the project's instances were last listed; 0 until the first time.")
 )
 
-// SetWatchful says whether a failover depends on seeing an instance stop.
-func (inv *Inventory) SetWatchful(watchful bool) {
-	if inv.watchful.Swap(watchful) != watchful {
+// SetFastPoll turns on frequent lists, for as long as a failover depends on seeing an instance stop.
+func (inv *Inventory) SetFastPoll(fastPoll bool) {
+	if inv.fastPoll.Swap(fastPoll) != fastPoll {
 		inv.pollChanged.Send()
 	}
 }
 
-func pollInterval(watchful bool, listBytes int64) time.Duration {
+func pollInterval(fastPoll bool, listBytes int64) time.Duration {
 	affordable := time.Duration(listBytes) * time.Second / pollBytesPerSecond
-	if watchful {
-		return max(watchfulInterval, affordable)
+	if fastPoll {
+		return max(fastInterval, affordable)
 	}
 	return max(idleInterval, affordable)
 }
@@ -45,7 +45,7 @@ func (inv *Inventory) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() {
 		retrying(ctx, "instances", func() error {
-			due := inv.lastListed().Add(pollInterval(inv.watchful.Load(), inv.listBytes.Load()))
+			due := inv.lastListed().Add(pollInterval(inv.fastPoll.Load(), inv.listBytes.Load()))
 			if early := time.Until(due); early > 0 {
 				inv.pollChanged.Wait(ctx, early)
 				return nil

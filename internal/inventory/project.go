@@ -20,7 +20,7 @@ func (inv *Inventory) Project() Project {
 }
 
 // Pin records that the project has proved to be the cluster's. From then on its
-// name is not looked up again, so another silo's token cannot swap it for a namesake.
+// name is not looked up again, so another silo's token cannot swap it for a project of the same name.
 func (inv *Inventory) Pin() {
 	inv.pinned.Store(true)
 }

@@ -30,16 +30,16 @@ type Election struct {
 	cfg  baseconfig.LeaderElectionConfiguration
 	lock *watchedLock
 	// elector is nil when election is off.
-	elector *leaderelection.LeaderElector
-	elected chan struct{}
-	lost    atomic.Bool
-	fence   fence
+	elector    *leaderelection.LeaderElector
+	elected    chan struct{}
+	lost       atomic.Bool
+	writeGuard writeGuard
 }
 
 // New prepares an election. With cfg.LeaderElect off, the process leads at once.
 func New(cfg baseconfig.LeaderElectionConfiguration, kubeconfig *rest.Config, recorder resourcelock.EventRecorder) (*Election, error) {
 	e := &Election{cfg: cfg, lock: &watchedLock{}, elected: make(chan struct{})}
-	e.fence.leading = e.leading
+	e.writeGuard.leading = e.leading
 	if !cfg.LeaderElect {
 		close(e.elected)
 		return e, nil
@@ -69,12 +69,12 @@ func New(cfg baseconfig.LeaderElectionConfiguration, kubeconfig *rest.Config, re
 // Elected is closed once this process leads.
 func (e *Election) Elected() <-chan struct{} { return e.elected }
 
-// Seized reports, once this process leads, that the last leader never gave the Lease up.
-func (e *Election) Seized() bool { return e.lock.heldByAnother.Load() }
+// LastLeaderCrashed reports, once this process leads, that the last leader never gave the Lease up.
+func (e *Election) LastLeaderCrashed() bool { return e.lock.heldByAnother.Load() }
 
-// Fence wraps a transport so that it sends writes only while this process leads.
-func (e *Election) Fence(next http.RoundTripper) http.RoundTripper {
-	return fencedTransport{&e.fence, next}
+// GuardWrites wraps a transport so that it sends writes only while this process leads.
+func (e *Election) GuardWrites(next http.RoundTripper) http.RoundTripper {
+	return guardedTransport{&e.writeGuard, next}
 }
 
 // Check fails when a leader has gone longer than the renew deadline without renewing.
@@ -95,7 +95,7 @@ func (e *Election) Run(ctx context.Context, drain func()) error {
 	if e.elector == nil {
 		<-ctx.Done()
 		drain()
-		e.fence.close()
+		e.writeGuard.close()
 		return nil
 	}
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
@@ -111,7 +111,7 @@ func (e *Election) Run(ctx context.Context, drain func()) error {
 	case <-ctx.Done():
 	}
 	drain()
-	e.fence.close()
+	e.writeGuard.close()
 	stopRenewing()
 	<-stopped
 	if !e.elector.IsLeader() {

@@ -121,7 +121,7 @@ func (ctl *Controller) pass(ctx context.Context, began time.Time) {
 	ctl.jobs.begin(idlePass)
 	w := ctl.read()
 	inUse := len(w.live)+len(w.dying) > 0
-	ctl.inv.SetWatchful(len(w.live) > 0)
+	ctl.inv.SetFastPoll(len(w.live) > 0)
 	if ctl.inUse.Swap(inUse) != inUse {
 		ctl.listSooner.Send()
 	}

@@ -96,7 +96,7 @@ func (s *scene) decide(t *testing.T) (lines []string) {
 		}
 		for _, member := range c.members {
 			if ctl.jobs.running(jobKey{verb: "status", owner: ownerOf(member.Service)}) {
-				entries := w.withdrawn(member, c.decision.Evicted)
+				entries := w.withdrawn(member, c.decision.WithdrawFrom)
 				if hasStatus(member.Service, entries) {
 					entries = w.leftover(member)
 				}

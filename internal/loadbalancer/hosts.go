@@ -138,14 +138,14 @@ func (hs hosts) forPlacement(l ledger, shunned func(node string) bool) []placeme
 	}
 	nodes := make([]placement.Node, 0, len(hs.all))
 	for _, h := range hs.all {
-		node := placement.Node{Name: h.node.Name, Labels: h.node.Labels, Fault: h.fault, Overdue: h.overdue, Shunned: shunned(h.node.Name)}
+		node := placement.Node{Name: h.node.Name, Labels: h.node.Labels, Fault: h.fault, LeaseOverdue: h.overdue, AttachBackoff: shunned(h.node.Name)}
 		if h.instance != nil {
 			if hs.byInstance[h.instance.Id] != h {
 				continue
 			}
 			_, node.IPv4 = h.privateIP(oxide.IpVersionV4)
 			_, node.IPv6 = h.privateIP(oxide.IpVersionV6)
-			node.Settling = h.instance.RunState != oxide.InstanceStateRunning
+			node.InTransition = h.instance.RunState != oxide.InstanceStateRunning
 			node.NATRoom = h.natRoom(attached[load{h.instance.Id, oxideapi.FloatingIP}] + len(instances.IPs(h.node, corev1.NodeExternalIP)))
 			node.RoutedRoom = maxExternalSubnets - attached[load{h.instance.Id, oxideapi.ExternalSubnet}]
 		}

@@ -28,12 +28,12 @@ func (w *world) move(c *claim) *move {
 		if m.target != nil && !m.target.has(a) {
 			// A holder that is kept for want of a better may be unable to take more.
 			_, hasFamily := m.target.privateIP(familyOf(a.IP))
-			fits = hasFamily && (!c.decision.Stranded || !c.decision.Reason.Dead() && c.decision.Reason != placement.Full)
+			fits = hasFamily && (!c.decision.NoBetterNode || !c.decision.Reason.Dead() && c.decision.Reason != placement.Full)
 		}
 		if fits {
 			m.arriving = append(m.arriving, a)
 		}
-		// Left where its ports clash, the address would lead its clients to another Service.
+		// MovingFrom where its ports clash, the address would lead its clients to another Service.
 		if a.InstanceID != "" && (fits || m.evicted(holder)) {
 			m.leaving = append(m.leaving, a)
 			m.planned = m.planned || holder != nil && !holder.fault.Dead() && !m.evicted(holder) && c.decision.Reason != placement.Drift
@@ -65,7 +65,7 @@ func (m *move) origin() string {
 }
 
 func (m *move) evicted(h *host) bool {
-	return h != nil && slices.Contains(m.decision.Evicted, h.node.Name)
+	return h != nil && slices.Contains(m.decision.WithdrawFrom, h.node.Name)
 }
 
 // status returns a member's status for the addresses as they are now, and also

@@ -42,7 +42,7 @@ func (w *world) holders(c *claim) (holders []*host) {
 		addresses = c.members[0].shown
 	}
 	add := func(h *host) {
-		if h != nil && h.instance != nil && !slices.Contains(holders, h) && !slices.Contains(c.decision.Evicted, h.node.Name) {
+		if h != nil && h.instance != nil && !slices.Contains(holders, h) && !slices.Contains(c.decision.WithdrawFrom, h.node.Name) {
 			holders = append(holders, h)
 		}
 	}
@@ -88,7 +88,7 @@ func (w *world) watched(claims []*claim) sets.Set[string] {
 	watched := sets.New[string]()
 	watch := func(h *host) { watched.Insert(h.node.Name, instances.ID(h.node)) }
 	for _, c := range claims {
-		if c.decision.Stranded || c.decision.Reason != "" {
+		if c.decision.NoBetterNode || c.decision.Reason != "" {
 			return nil
 		}
 		for _, h := range w.holders(c) {

@@ -103,7 +103,7 @@ func (p *pass) planClaim(ctx context.Context, c *claim) {
 	// A first address waits for its twin of the other family, since the holder must suit both.
 	awaited := acquireErr == nil && (len(c.needs) > 0 || p.jobs.running(acquireKey(c.owner)))
 	switch {
-	case c.takingOver, c.decision.Deferred, awaited && !c.inUse(), slices.ContainsFunc(c.held, func(a *address) bool { return p.jobs.running(releaseKey(a)) }):
+	case c.takingOver, c.decision.WaitForWithdrawal, awaited && !c.inUse(), slices.ContainsFunc(c.held, func(a *address) bool { return p.jobs.running(releaseKey(a)) }):
 	case len(c.held) > 0:
 		if m := p.move(c); len(m.leaving)+len(m.arriving) > 0 || !c.mayRegain(acquireErr) {
 			p.planMove(ctx, m)
@@ -119,7 +119,7 @@ func (p *pass) planClaim(ctx context.Context, c *claim) {
 // calls only Kubernetes, so that nothing at Oxide can prolong a port clash.
 func (p *pass) withdraw(ctx context.Context, c *claim) (busy bool) {
 	for _, member := range c.members {
-		busy = p.rewrite(ctx, member, p.withdrawn(member, c.decision.Evicted)) || busy
+		busy = p.rewrite(ctx, member, p.withdrawn(member, c.decision.WithdrawFrom)) || busy
 	}
 	return busy
 }
@@ -183,7 +183,7 @@ func (p *pass) cause(m *move) placement.Reason {
 	switch {
 	case len(m.arriving) == 0:
 		return ""
-	case m.decision.Reason != "" && !m.decision.Stranded:
+	case m.decision.Reason != "" && !m.decision.NoBetterNode:
 		return m.decision.Reason
 	case slices.ContainsFunc(m.leaving, func(a *address) bool { return p.inv.Get(a.InstanceID) == nil }):
 		// No status names a subnet's holder, so placement cannot tell that it was deleted.

@@ -29,7 +29,7 @@ var obstacles = map[placement.Reason]string{
 func (w *world) place(claims []*claim, recall func(owner) memory, shunned func(node string) bool) {
 	nodes := w.hosts.forPlacement(w.ledger, shunned)
 	w.decide(nodes, claims, recall)
-	// Claims with a foothold give way first, since the ports that they ask for there may be what stalls the others.
+	// Groups with a foothold give way first, since the ports that they ask for there may be what stalls the others.
 	for _, goes := range []func(*claim) bool{(*claim).inUse, func(*claim) bool { return true }} {
 		again := false
 		for _, c := range claims {
@@ -49,13 +49,13 @@ func (w *world) place(claims []*claim, recall func(owner) memory, shunned func(n
 }
 
 func (w *world) decide(nodes []placement.Node, claims []*claim, recall func(owner) memory) {
-	input := make([]placement.Claim, 0, len(claims)+len(w.dying))
+	input := make([]placement.Group, 0, len(claims)+len(w.dying))
 	for _, c := range claims {
 		input = append(input, w.forPlacement(c, recall(c.owner)))
 	}
 	// kube-proxy serves a Service until it is gone, so nothing new may take its ports before then.
 	for _, s := range w.dying {
-		input = append(input, placement.Claim{ID: ownerOf(s.Service).String(), Ports: s.request.Ports, Listed: s.listed})
+		input = append(input, placement.Group{ID: ownerOf(s.Service).String(), Ports: s.request.Ports, StatusPorts: s.listed})
 	}
 	decisions := placement.Place(nodes, input, w.reserved)
 	for i, c := range claims {
@@ -63,10 +63,10 @@ func (w *world) decide(nodes []placement.Node, claims []*claim, recall func(owne
 	}
 }
 
-func (w *world) forPlacement(c *claim, mem memory) placement.Claim {
-	p := placement.Claim{ID: c.owner.String(), Ports: c.ports(), Heading: mem.heading, Left: mem.left, Listed: map[string][]placement.Port{}}
+func (w *world) forPlacement(c *claim, mem memory) placement.Group {
+	p := placement.Group{ID: c.owner.String(), Ports: c.ports(), MovingTo: mem.heading, MovingFrom: mem.left, StatusPorts: map[string][]placement.Port{}}
 	for _, s := range c.wishers {
-		p.Wishes, p.Wishers = append(p.Wishes, s.request.Ports...), append(p.Wishers, ownerOf(s.Service).String())
+		p.WaitingPorts, p.WaitingGroups = append(p.WaitingPorts, s.request.Ports...), append(p.WaitingGroups, ownerOf(s.Service).String())
 	}
 	for _, a := range slices.Concat(c.held, c.outgoing) {
 		on := ""
@@ -85,7 +85,7 @@ func (w *world) forPlacement(c *claim, mem memory) placement.Claim {
 	}
 	for _, member := range c.members {
 		for node, given := range member.listed {
-			p.Listed[node] = append(p.Listed[node], given...)
+			p.StatusPorts[node] = append(p.StatusPorts[node], given...)
 		}
 		// Which of two inherited Services keeps a port must not depend on whose address is marked first.
 		for _, a := range member.shown {
@@ -99,14 +99,14 @@ func (w *world) forPlacement(c *claim, mem memory) placement.Claim {
 			p = narrowed
 		}
 	}
-	if len(c.held) == 0 && len(p.Listed) == 0 && c.lead.request.Kind == oxideapi.ExternalSubnet {
+	if len(c.held) == 0 && len(p.StatusPorts) == 0 && c.lead.request.Kind == oxideapi.ExternalSubnet {
 		p.Ports = nil
 	}
 	return p
 }
 
-// narrow adds a member's selector and endpoints to a Claim's.
-func narrow(p placement.Claim, member *service, held []*address) placement.Claim {
+// narrow adds a member's selector and endpoints to a Group's.
+func narrow(p placement.Group, member *service, held []*address) placement.Group {
 	p.Selectors = append(slices.Clip(p.Selectors), member.request.Selector)
 	if !member.request.Local {
 		return p
@@ -125,9 +125,9 @@ func narrow(p placement.Claim, member *service, held []*address) placement.Claim
 	return p
 }
 
-func (w *world) anyServes(p placement.Claim) bool {
+func (w *world) anyServes(p placement.Group) bool {
 	return slices.ContainsFunc(w.hosts.all, func(h *host) bool {
-		return !h.fault.Bars() && p.Objection(h.node.Name, h.node.Labels) == ""
+		return !h.fault.Ineligible() && p.Mismatch(h.node.Name, h.node.Labels) == ""
 	})
 }
 
@@ -135,7 +135,7 @@ func (w *world) anyServes(p placement.Claim) bool {
 func (c *claim) explain() {
 	d := c.decision
 	var why []string
-	for _, reason := range d.Obstacles {
+	for _, reason := range d.RuledOut {
 		why = append(why, obstacles[reason])
 	}
 	others := "there is no other Node on Oxide"
@@ -145,11 +145,11 @@ func (c *claim) explain() {
 	switch {
 	case d.Reason == placement.PortReserved:
 		c.warnf("PortReserved", "Port %s is one that nodes use themselves, and a floating IP would take it over; "+
-			"change the port, set %s: external-subnet, or edit loadBalancer.reservedPorts", d.Clash, AnnotationAddressType)
-	case d.Rival != "" && d.Node == "" && (d.Stranded || len(d.Evicted) > 0):
+			"change the port, set %s: external-subnet, or edit loadBalancer.reservedPorts", d.ConflictPort, AnnotationAddressType)
+	case d.ConflictsWith != "" && d.Node == "" && (d.NoBetterNode || len(d.WithdrawFrom) > 0):
 		c.warnf("PortConflict", "No Node has port %s free (%s has it on one), and a Node's floating IPs share their ports; "+
-			"add a Node, change the port, or set %s: external-subnet", d.Clash, d.Rival, AnnotationAddressType)
-	case !d.Stranded:
+			"add a Node, change the port, or set %s: external-subnet", d.ConflictPort, d.ConflictsWith, AnnotationAddressType)
+	case !d.NoBetterNode:
 	case d.Node == "":
 		c.warnf("NoEligibleNode", "No Node can hold the address; it is placed as soon as one can: %s", strings.Replace(others, " other", "", 1))
 	case d.Reason != placement.PortConflict:

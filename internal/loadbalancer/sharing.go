@@ -110,7 +110,7 @@ func (w *world) mayLead(c *claim, s *service) (bool, []need) {
 
 func (w *world) obstacle(c *claim, s *service) string {
 	for _, member := range c.members {
-		if port, clash := placement.Shared(s.request.Ports, member.request.Ports); clash {
+		if port, clash := placement.CommonPort(s.request.Ports, member.request.Ports); clash {
 			return fmt.Sprintf("Service %s has port %s; give each its own ports", member.Name, port)
 		}
 	}
@@ -126,7 +126,7 @@ func (w *world) obstacle(c *claim, s *service) string {
 	for node := range c.members[0].listed {
 		asked := notGiven(s, s.listed[node])
 		for _, other := range w.live {
-			if port, clash := placement.Shared(asked, other.listed[node]); clash && other != s && slices.Contains(other.request.Ports, port) {
+			if port, clash := placement.CommonPort(asked, other.listed[node]); clash && other != s && slices.Contains(other.request.Ports, port) {
 				c.wishers = append(c.wishers, s)
 				return fmt.Sprintf("port %s is taken on its holder by %s; it joins once a Node has all the ports free", port, ownerOf(other.Service))
 			}

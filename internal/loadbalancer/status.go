@@ -69,7 +69,7 @@ func (w *world) leftover(s *service) ingress {
 // outbid reports that one of the Service's ports on a subnet is a sharer's. Placement sees only clashes on a Node's address.
 func (w *world) outbid(s *service, a *address) bool {
 	return a.Kind == oxideapi.ExternalSubnet && slices.ContainsFunc(w.live, func(other *service) bool {
-		_, clash := placement.Shared(s.request.Ports, other.request.Ports)
+		_, clash := placement.CommonPort(s.request.Ports, other.request.Ports)
 		return clash && other != s && !other.refused && other.request.owner(other.Service) == a.mark.owner
 	})
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
-// Ephemeral IPs have no bulk read, so they are re-read in a trickle: no Node
-// more often than the first, and the whole cluster no faster than the second.
+// Ephemeral IPs have no bulk read, so they are read again slowly: each Node's about every
+// ephemeralMinAge, and in a large cluster about one Node's every ephemeralSpacing.
 const (
 	ephemeralMinAge  = 10 * time.Minute
 	ephemeralSpacing = 3 * time.Second
@@ -29,7 +29,7 @@ type ephemeralIPs struct {
 
 // addresses returns what the Node's addresses should be. For a --node-ip that
 // is not the instance's, it warns and returns nil.
-func (v *visit) addresses(ctx context.Context, cached *inventory.Instance) ([]corev1.NodeAddress, error) {
+func (v *nodeSync) addresses(ctx context.Context, cached *inventory.Instance) ([]corev1.NodeAddress, error) {
 	instance, err := v.inv.WithNICs(ctx, cached.Id)
 	switch {
 	case err != nil:
@@ -51,7 +51,7 @@ func (v *visit) addresses(ctx context.Context, cached *inventory.Instance) ([]co
 	return addresses, nil
 }
 
-func (v *visit) readEphemeral(ctx context.Context, instance *inventory.Instance) error {
+func (v *nodeSync) readEphemeral(ctx context.Context, instance *inventory.Instance) error {
 	now := time.Now()
 	remember := func(ips []netip.Addr) {
 		period := max(ephemeralMinAge, time.Duration(v.nodeCount())*ephemeralSpacing)

@@ -17,7 +17,7 @@ import (
 
 // adopt gives a providerID to a Node that has neither that nor the taint. It
 // looks only in the cache, so that virtual Nodes cost no call.
-func (v *visit) adopt(ctx context.Context) error {
+func (v *nodeSync) adopt(ctx context.Context) error {
 	instance := instances.Cached(v.inv, v.node)
 	if instance == nil || instance.NICs == nil {
 		return nil
@@ -27,7 +27,7 @@ func (v *visit) adopt(ctx context.Context) error {
 	if KeepsOwnAddresses(v.node) {
 		patch.Annotations.Set(v.node.Annotations, instances.AdoptedAnnotation, "true")
 	}
-	if !Adoptable(v.node, instance) || v.mayBeNamesake(instance) {
+	if !Adoptable(v.node, instance) || v.mayBeWrongSilo(instance) {
 		v.warnf("NodeNotAdopted", "The Node has no providerID and its name does not prove that it is instance %s; if it is, set spec.providerID to %s",
 			instance.Name, instances.ProviderID(instance.Id))
 		return v.write(ctx, patch)

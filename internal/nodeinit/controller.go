@@ -52,10 +52,10 @@ type state struct {
 	// written is the resource version of our last write.
 	written string
 	// missedAt is since when the Node has been Ready with its instance missing.
-	missedAt  time.Time
-	ephemeral ephemeralIPs
-	probe     *probe
-	gauged    gauged
+	missedAt   time.Time
+	ephemeral  ephemeralIPs
+	hookState  *hookState
+	gaugeShare gaugeShare
 }
 
 // New returns a Controller. The informer must have instances.Indexers.
@@ -95,7 +95,7 @@ func (c *Controller) Run(ctx context.Context) {
 	c.queue.Run(ctx, workers, c.sync)
 }
 
-// stateOf returns the state kept under the Node's name, which may still be a predecessor's.
+// stateOf returns the state kept under the Node's name, which may still be that of an earlier Node of that name.
 func (c *Controller) stateOf(node *corev1.Node) *state {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,7 +109,7 @@ func (c *Controller) forget(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s := c.states[name]; s != nil {
-		s.gauged.set(gauged{})
+		s.gaugeShare.set(gaugeShare{})
 		delete(c.states, name)
 	}
 }

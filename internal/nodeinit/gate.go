@@ -37,8 +37,8 @@ type verdict struct {
 }
 
 var (
-	opened      = verdict{reason: reasonInitialized}
-	freedByHand = verdict{reasonInitialized, "Someone else removed the uninitialized taint before the gate opened"}
+	opened          = verdict{reason: reasonInitialized}
+	untaintedByHand = verdict{reasonInitialized, "Someone else removed the uninitialized taint before the gate opened"}
 )
 
 func (v verdict) open() bool {

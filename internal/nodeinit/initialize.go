@@ -23,13 +23,13 @@ const (
 )
 
 // initialize takes a new Node as far through the gate as it can go now.
-func (v *visit) initialize(ctx context.Context) error {
+func (v *nodeSync) initialize(ctx context.Context) error {
 	now := time.Now()
 	instance, err := instances.Match(ctx, v.inv, v.node, now.Add(-min(unmatchedMaxAge, now.Sub(v.firstSeen))))
 	if err == nil && instance == nil {
 		return v.reportUnmatched(ctx)
 	}
-	if err == nil && v.mayBeNamesake(instance) {
+	if err == nil && v.mayBeWrongSilo(instance) {
 		err = errors.New("only its name matches, and in another project than the other Nodes'; the token may be another silo's")
 	}
 	var addresses []corev1.NodeAddress
@@ -48,7 +48,7 @@ func (v *visit) initialize(ctx context.Context) error {
 
 	patch := v.identity(instance, addresses)
 	patch.Annotations.Set(v.node.Annotations, instances.InstanceIDAnnotation, instance.Id)
-	// A copy of another Node must not keep that one's marks.
+	// A copy of another Node must not keep that one's annotations.
 	patch.Annotations.Set(v.node.Annotations, instances.ReleasedAnnotation, "")
 	patch.Annotations.Set(v.node.Annotations, instances.AdoptedAnnotation, "")
 	switch {
@@ -60,15 +60,15 @@ func (v *visit) initialize(ctx context.Context) error {
 	return v.gate(ctx, patch, instance)
 }
 
-func (v *visit) byNameAlone(instance *inventory.Instance) bool {
+func (v *nodeSync) byNameAlone(instance *inventory.Instance) bool {
 	return !slices.Contains(instances.Keys(v.node), instance.Id)
 }
 
-func (v *visit) mayBeNamesake(instance *inventory.Instance) bool {
+func (v *nodeSync) mayBeWrongSilo(instance *inventory.Instance) bool {
 	return v.byNameAlone(instance) && instances.MatchedElsewhere(v.index, instance.ProjectId)
 }
 
-func (v *visit) reportUnmatched(ctx context.Context) error {
+func (v *nodeSync) reportUnmatched(ctx context.Context) error {
 	tried := strings.Join(instances.Keys(v.node), " or ")
 	if tried == "" {
 		tried = "anything that the Node offers"
@@ -80,20 +80,20 @@ func (v *visit) reportUnmatched(ctx context.Context) error {
 }
 
 // holdUnmatched says why the Node waits, and publishes no identity.
-func (v *visit) holdUnmatched(ctx context.Context, waiting verdict) error {
+func (v *nodeSync) holdUnmatched(ctx context.Context, waiting verdict) error {
 	v.gauge(waiting, false)
 	return v.write(ctx, kube.NodePatch{Condition: waiting.condition(v.node, time.Now())})
 }
 
 // gate weighs the taints, the conditions, the hook and the deadline.
-func (v *visit) gate(ctx context.Context, patch kube.NodePatch, instance *inventory.Instance) error {
+func (v *nodeSync) gate(ctx context.Context, patch kube.NodePatch, instance *inventory.Instance) error {
 	cfg := v.cfg.NodeInit
 	result := prerequisites(cfg, v.node)
 	asksHook := result.open() && v.hook != nil
 	if asksHook {
 		result = v.hookVerdict()
 	} else {
-		v.probe = nil
+		v.hookState = nil
 	}
 
 	now := time.Now()
@@ -107,7 +107,7 @@ func (v *visit) gate(ctx context.Context, patch kube.NodePatch, instance *invent
 	}
 
 	if overdue {
-		v.warnf("InitDeadlineExceeded", "The Node is still held after nodeInit.deadline of %v (%s); see its %s condition and mend what it waits for",
+		v.warnf("InitDeadlineExceeded", "The Node is still held after nodeInit.deadline of %v (%s); see its %s condition and fix what it waits for",
 			cfg.Deadline, result.reason, config.InitializedCondition)
 	} else {
 		v.again(due.Sub(now))
@@ -124,7 +124,7 @@ func (v *visit) gate(ctx context.Context, patch kube.NodePatch, instance *invent
 
 // hold publishes all but the taint's removal: a CNI or a hook's agent needs the
 // addresses, and autoscalers destroy a machine that shows no providerID.
-func (v *visit) hold(ctx context.Context, patch kube.NodePatch, instance *inventory.Instance, waiting verdict, overdue bool) error {
+func (v *nodeSync) hold(ctx context.Context, patch kube.NodePatch, instance *inventory.Instance, waiting verdict, overdue bool) error {
 	v.gauge(waiting, overdue)
 	patch.Condition = waiting.condition(v.node, time.Now())
 	if err := v.write(ctx, patch); err != nil || v.node.Spec.ProviderID != "" {
@@ -133,9 +133,9 @@ func (v *visit) hold(ctx context.Context, patch kube.NodePatch, instance *invent
 	return v.write(ctx, kube.NodePatch{ProviderID: instances.ProviderID(instance.Id)})
 }
 
-// release completes the Node and marks it, upon which upstream lifts the taint.
-// The mark shares a write with the extra taints, so they are applied exactly once.
-func (v *visit) release(ctx context.Context, patch kube.NodePatch, result verdict, taints []corev1.Taint) error {
+// release completes the Node and annotates it as released, upon which upstream lifts the taint.
+// That annotation shares a write with the extra taints, so they are applied exactly once.
+func (v *nodeSync) release(ctx context.Context, patch kube.NodePatch, result verdict, taints []corev1.Taint) error {
 	waited := verdict{reason: lastCondition(v.node).Reason}.timed()
 	// A condition makes each later write of the Node dearer, so it is left out where it would never have said anything.
 	if hasGate(v.cfg.NodeInit) || kube.Condition(v.node, config.InitializedCondition).Type != "" {
@@ -151,7 +151,7 @@ func (v *visit) release(ctx context.Context, patch kube.NodePatch, result verdic
 	if err := v.write(ctx, patch); err != nil {
 		return err
 	}
-	v.gauged.set(gauged{})
+	v.gaugeShare.set(gaugeShare{})
 	initDuration.Observe(max(0, time.Since(v.node.CreationTimestamp.Time).Seconds()))
 	switch {
 	case result.reason == reasonDeadline:
@@ -164,15 +164,15 @@ func (v *visit) release(ctx context.Context, patch kube.NodePatch, result verdic
 }
 
 // gauge records why the Node waits. One that lacks its identity is overdue by its age.
-func (v *visit) gauge(waiting verdict, overdue bool) {
+func (v *nodeSync) gauge(waiting verdict, overdue bool) {
 	if !waiting.timed() {
 		left := v.cfg.NodeInit.Deadline - time.Since(v.node.CreationTimestamp.Time)
 		if overdue = left <= 0; !overdue {
 			v.again(left)
 		}
 	}
-	if overdue && !v.gauged.overdue {
+	if overdue && !v.gaugeShare.overdue {
 		deadlines.WithLabelValues(string(config.Hold)).Inc()
 	}
-	v.gauged.set(gauged{waiting.reason, overdue})
+	v.gaugeShare.set(gaugeShare{waiting.reason, overdue})
 }

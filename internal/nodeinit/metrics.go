@@ -25,13 +25,13 @@ func init() {
 	}
 }
 
-// gauged is one Node's share of the gauges.
-type gauged struct {
+// gaugeShare is one Node's share of the gauges.
+type gaugeShare struct {
 	reason  string
 	overdue bool
 }
 
-func (g *gauged) set(next gauged) {
+func (g *gaugeShare) set(next gaugeShare) {
 	if *g != next {
 		g.add(-1)
 		*g = next
@@ -39,7 +39,7 @@ func (g *gauged) set(next gauged) {
 	}
 }
 
-func (g *gauged) add(n float64) {
+func (g *gaugeShare) add(n float64) {
 	if g.reason != "" {
 		nodesWaiting.WithLabelValues(g.reason).Add(n)
 	}

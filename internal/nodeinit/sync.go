@@ -22,8 +22,8 @@ const (
 	missingFor = time.Minute
 )
 
-// visit is one pass over one Node.
-type visit struct {
+// nodeSync is one pass over one Node.
+type nodeSync struct {
 	*Controller
 	*state
 	// node is replaced by the result of each write.
@@ -40,7 +40,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	if c.stateOf(node).uid != node.UID {
 		c.forget(name)
 	}
-	v := &visit{Controller: c, state: c.stateOf(node), node: node}
+	v := &nodeSync{Controller: c, state: c.stateOf(node), node: node}
 	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, v.written); err == nil && order < 0 {
 		// The event for our own write is still on its way.
 		return nil
@@ -48,8 +48,8 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	v.written = ""
 
 	if !v.waits() {
-		v.gauged.set(gauged{})
-		v.probe = nil
+		v.gaugeShare.set(gaugeShare{})
+		v.hookState = nil
 	}
 	switch {
 	case instances.Foreign(node):
@@ -69,12 +69,12 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 }
 
 // waits reports that the Node has yet to pass the gate.
-func (v *visit) waits() bool {
+func (v *nodeSync) waits() bool {
 	return kube.Uninitialized(v.node) && !instances.Released(v.node) && !instances.Foreign(v.node)
 }
 
 // maintain keeps an initialized Node's labels and addresses current.
-func (v *visit) maintain(ctx context.Context) error {
+func (v *nodeSync) maintain(ctx context.Context) error {
 	if err := v.checkResize(ctx); err != nil {
 		return err
 	}
@@ -90,12 +90,12 @@ func (v *visit) maintain(ctx context.Context) error {
 		addresses, readErr = v.addresses(ctx, instance)
 	}
 	if readErr != nil && !instances.MatchedIn(v.node, v.inv.Project().ID) {
-		// The project's mark says that the Node's external addresses are ours, so it must wait for them.
+		// The project annotation says that the Node's external addresses are ours, so it must wait for them.
 		return readErr
 	}
 	patch := v.identity(instance, addresses)
 	if lastCondition(v.node).Status == corev1.ConditionFalse {
-		patch.Condition = freedByHand.condition(v.node, time.Now())
+		patch.Condition = untaintedByHand.condition(v.node, time.Now())
 	}
 	if err := v.write(ctx, patch); err != nil {
 		return err
@@ -104,7 +104,7 @@ func (v *visit) maintain(ctx context.Context) error {
 }
 
 // reportMissing warns of a live Node whose instance is not there. A dead one is the lifecycle controller's.
-func (v *visit) reportMissing() {
+func (v *nodeSync) reportMissing() {
 	if !kube.Ready(v.node) || !v.inv.Synced() {
 		v.missedAt = time.Time{}
 		return
@@ -119,7 +119,7 @@ func (v *visit) reportMissing() {
 }
 
 // checkResize makes sure that the instance has been read since its kubelet came back.
-func (v *visit) checkResize(ctx context.Context) error {
+func (v *nodeSync) checkResize(ctx context.Context) error {
 	v.mu.Lock()
 	returnedAt := v.returnedAt
 	v.mu.Unlock()
@@ -133,8 +133,8 @@ func (v *visit) checkResize(ctx context.Context) error {
 	return v.inv.Refresh(ctx, returnedAt, instances.ID(v.node))
 }
 
-// identity returns the patch that brings labels, marks and, unless nil, addresses up to date.
-func (v *visit) identity(instance *inventory.Instance, addresses []corev1.NodeAddress) kube.NodePatch {
+// identity returns the patch that brings labels, annotations and, unless nil, addresses up to date.
+func (v *nodeSync) identity(instance *inventory.Instance, addresses []corev1.NodeAddress) kube.NodePatch {
 	project := v.inv.Project()
 	patch := kube.NodePatch{Labels: instances.Labels(v.node, instance, project, v.cfg.Nodes)}
 	patch.Annotations.Set(v.node.Annotations, instances.ProjectIDAnnotation, project.ID)
@@ -144,7 +144,7 @@ func (v *visit) identity(instance *inventory.Instance, addresses []corev1.NodeAd
 	return patch
 }
 
-func (v *visit) write(ctx context.Context, patch kube.NodePatch) error {
+func (v *nodeSync) write(ctx context.Context, patch kube.NodePatch) error {
 	node, err := patch.Apply(ctx, v.client, v.node)
 	if err != nil {
 		return fmt.Errorf("patching the Node: %w", err)
@@ -155,12 +155,12 @@ func (v *visit) write(ctx context.Context, patch kube.NodePatch) error {
 	return nil
 }
 
-func (v *visit) again(after time.Duration) {
+func (v *nodeSync) again(after time.Duration) {
 	v.queue.AddAfter(v.node.Name, after)
 }
 
 // warnf notes a Warning and returns its message.
-func (v *visit) warnf(reason, format string, args ...any) string {
+func (v *nodeSync) warnf(reason, format string, args ...any) string {
 	warning := kube.Warningf(reason, format, args...)
 	v.warnings = append(v.warnings, warning)
 	return warning.Message

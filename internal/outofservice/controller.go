@@ -137,8 +137,8 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 
 // awaitSilence reports whether the kubelet is silent, and otherwise has the Node looked at again.
 func (c *Controller) awaitSilence(ctx context.Context, node *corev1.Node, instance *inventory.Instance) (bool, error) {
-	if !c.heartbeats.Beating(node.Name) {
-		if beating, err := c.heartbeats.BeatingNow(ctx, node.Name); err != nil || !beating {
+	if !c.heartbeats.Renewing(node.Name) {
+		if renewing, err := c.heartbeats.RenewingNow(ctx, node.Name); err != nil || !renewing {
 			return err == nil, err
 		}
 	}

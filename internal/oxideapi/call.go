@@ -30,7 +30,7 @@ var userAgent = "oxide-ccm/" + version.String()
 type safety int
 
 const (
-	// read is repeated after any passing failure.
+	// read is repeated after any transient error.
 	read safety = iota
 	// idempotent is a write that may be repeated when its reply was lost.
 	idempotent
@@ -73,7 +73,7 @@ func callRaw[T any](ctx context.Context, c *Client, operation string, s safety, 
 }
 
 func attempt[T any](ctx context.Context, c *Client, operation string, s safety, send request[T]) (result T, body []byte, failure *Error) {
-	release, err := c.brake.acquire(ctx, c.urgent)
+	release, err := c.throttle.acquire(ctx, c.urgent)
 	if err != nil {
 		return result, nil, &Error{Operation: operation, cause: err}
 	}
@@ -106,7 +106,7 @@ func attempt[T any](ctx context.Context, c *Client, operation string, s safety, 
 	if c.received != nil {
 		c.received.Add(int64(len(exchange.body)))
 	}
-	c.brake.observe(exchange.status, exchange.header.Get("Retry-After"), s == read)
+	c.throttle.observe(exchange.status, exchange.header.Get("Retry-After"), s == read)
 	if err != nil {
 		return result, nil, newError(operation, exchange, err)
 	}

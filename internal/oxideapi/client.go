@@ -18,7 +18,7 @@ type Client struct {
 	host      string
 	token     *config.Token
 	transport http.RoundTripper
-	brake     *brake
+	throttle  *throttle
 	urgent    bool
 	// received, if set, counts the bytes of replies.
 	received *atomic.Int64
@@ -30,7 +30,7 @@ func New(cfg config.Oxide, wrap transport.WrapperFunc) *Client {
 	if wrap != nil {
 		roundTripper = wrap(roundTripper)
 	}
-	return &Client{host: cfg.Host.String(), token: cfg.Token, transport: roundTripper, brake: newBrake(cfg.MaxInFlight, cfg.QPS)}
+	return &Client{host: cfg.Host.String(), token: cfg.Token, transport: roundTripper, throttle: newThrottle(cfg.MaxInFlight, cfg.QPS)}
 }
 
 // NewTransport returns a transport that trusts roots, or the system's if nil,

@@ -89,7 +89,7 @@ func (p *Provider) Controllers() map[string]app.InitFunc {
 // Kubernetes has no ready-made roles for our controllers.
 func (p *Provider) client(controllerName string) (kubernetes.Interface, error) {
 	access := rest.AddUserAgent(rest.CopyConfig(p.manager.Kubeconfig), controllerName)
-	access.Wrap(p.election.Fence)
+	access.Wrap(p.election.GuardWrites)
 	return kubernetes.NewForConfig(access)
 }
 
@@ -115,7 +115,7 @@ func (p *Provider) initFunc(c companion) app.InitFunc {
 }
 
 // health fails a controller's check when its leader cannot renew the Lease. Oxide's
-// state plays no part: a restart would not mend an outage.
+// state plays no part: a restart would not fix an outage.
 type health struct {
 	name    string
 	checker healthz.UnnamedHealthChecker

@@ -8,6 +8,6 @@ import (
 
 func buildFirewall(p *Provider, name string, _ kubernetes.Interface) (runner, error) {
 	controller := firewall.New(p.cfg, p.api, p.inv, p.reporter(name))
-	controller.AfterCrash, p.onExposures = p.election.Seized, controller.Set
+	controller.AfterCrash, p.onExposures = p.election.LastLeaderCrashed, controller.Set
 	return controller, nil
 }

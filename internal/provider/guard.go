@@ -17,17 +17,17 @@ import (
 
 // guardedBuilder makes the clients of upstream's controllers. Their only update
 // of a Node lifts its taint, and after a conflict is repeated on whichever Node
-// has that name by then. A successor must not get in on another's release,
-// nor be deleted in its place.
+// has that name by then. If the Node has been replaced meanwhile, the new one must not
+// lose its taint because the old one passed the gate, nor be deleted in the old one's place.
 type guardedBuilder struct {
 	cloudprovider.ControllerClientBuilder
-	instances *instances.Instances
-	fence     transport.WrapperFunc
+	instances  *instances.Instances
+	writeGuard transport.WrapperFunc
 }
 
 func (b guardedBuilder) ClientOrDie(name string) kubernetes.Interface {
 	access := b.ConfigOrDie(name)
-	access.Wrap(b.fence)
+	access.Wrap(b.writeGuard)
 	return guardedClient{kubernetes.NewForConfigOrDie(access), b.instances}
 }
 
@@ -55,7 +55,7 @@ type guardedNodes struct {
 }
 
 func (n guardedNodes) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
-	options.Preconditions = &metav1.Preconditions{UID: new(n.instances.Condemned(name))}
+	options.Preconditions = &metav1.Preconditions{UID: new(n.instances.ConfirmedGoneUID(name))}
 	return n.NodeInterface.Delete(ctx, name, options)
 }
 

@@ -57,7 +57,7 @@ var _ cloudprovider.Interface = (*Provider)(nil)
 // New returns a Provider that works until ctx ends. cfg.ClusterID must be set.
 func New(ctx context.Context, cfg *config.Config, manager *appconfig.CompletedConfig, election *leader.Election) (*Provider, error) {
 	buildInfo.WithLabelValues(version.String()).Set(1)
-	p := &Provider{cfg: cfg, manager: manager, election: election, api: oxideapi.New(cfg.Oxide, election.Fence)}
+	p := &Provider{cfg: cfg, manager: manager, election: election, api: oxideapi.New(cfg.Oxide, election.GuardWrites)}
 	p.inv = inventory.New(ctx, p.api, cfg.Oxide.Project)
 
 	if err := cacheTrimmedNodes(manager.SharedInformers, cfg.NodeInit.Hook.URL != nil); err != nil {
@@ -73,7 +73,7 @@ func New(ctx context.Context, cfg *config.Config, manager *appconfig.CompletedCo
 		return nil, fmt.Errorf("watching Node Leases: %w", err)
 	}
 	p.instances = instances.New(p.api, p.inv, p.heartbeats, nodes.Lister(), p.reporter("oxide-node-lifecycle"))
-	manager.ClientBuilder = guardedBuilder{manager.ClientBuilder, p.instances, election.Fence}
+	manager.ClientBuilder = guardedBuilder{manager.ClientBuilder, p.instances, election.GuardWrites}
 	if err := p.buildServices(); err != nil {
 		return nil, err
 	}

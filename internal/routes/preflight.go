@@ -79,7 +79,7 @@ func checkMember(settings Settings, network Network, table table, m Member) (fau
 	}
 	for _, block := range blocks {
 		sameFamily := func(ip netip.Addr) bool { return ip.Is4() == block.Addr().Is4() }
-		switch rival := table.rival(block, string(m.Instance.Name)); {
+		switch conflictingRoute := table.conflictingRoute(block, string(m.Instance.Name)); {
 		case !covers(settings.ClusterCIDRs, block):
 			return unroutable("its pod range %s is outside --cluster-cidr; correct that flag", block)
 		case !slices.ContainsFunc(nic.IPs, sameFamily):
@@ -87,8 +87,8 @@ func checkMember(settings Settings, network Network, table table, m Member) (fau
 		case !covers(nic.TransitIPs, block):
 			return kube.Warningf(ReasonTransitIP, "The primary NIC of instance %s would drop the packets of pods in %s. Create instances with the transit_ips %s on that NIC; "+
 				"on an existing one they can be set only while it is stopped.", m.Instance.Name, block, join(settings.ClusterCIDRs)), true
-		case rival != "" && len(m.Node.Spec.PodCIDRs) > 0:
-			return unroutable("route %s, which is not this cluster's, sends %s elsewhere; delete it, or give each cluster its own pod range", rival, block)
+		case conflictingRoute != "" && len(m.Node.Spec.PodCIDRs) > 0:
+			return unroutable("route %s, which is not this cluster's, sends %s elsewhere; delete it, or give each cluster its own pod range", conflictingRoute, block)
 		}
 	}
 	return kube.Warning{}, false

@@ -28,10 +28,10 @@ import (
 const (
 	// passesPerRead is how many of upstream's idle passes one reading of the router serves.
 	passesPerRead = 6
-	// witnesses is how many Nodes are told of a fault of the whole cluster.
-	witnesses = 10
-	// creators bounds the calls that are wasted when Oxide refuses every route.
-	creators = 16
+	// nodesToWarn is how many Nodes are told of a fault of the whole cluster.
+	nodesToWarn = 10
+	// maxConcurrentCreates bounds the calls that are wasted when Oxide refuses every route.
+	maxConcurrentCreates = 16
 )
 
 var (
@@ -43,14 +43,14 @@ var (
 // ListRoutes, then any number of concurrent CreateRoute and DeleteRoute calls.
 type Routes struct {
 	settings Settings
-	// unusable is what is wrong with --cluster-cidr.
-	unusable error
-	router   string
-	maxAge   time.Duration
-	api      *oxideapi.Client
-	inv      *inventory.Inventory
-	nodes    corelisters.NodeLister
-	events   *kube.Reporter
+	// clusterCIDRErr is what is wrong with --cluster-cidr.
+	clusterCIDRErr error
+	router         string
+	maxAge         time.Duration
+	api            *oxideapi.Client
+	inv            *inventory.Inventory
+	nodes          corelisters.NodeLister
+	events         *kube.Reporter
 
 	// Only ListRoutes writes these.
 	network Network
@@ -66,7 +66,7 @@ var _ cloudprovider.Routes = (*Routes)(nil)
 func New(cfg *config.Config, clusterCIDR string, period time.Duration, api *oxideapi.Client, inv *inventory.Inventory, nodes corelisters.NodeLister, events *kube.Reporter) *Routes {
 	ranges, err := ParseClusterCIDR(clusterCIDR)
 	return &Routes{
-		settings: Settings{cfg.ClusterID, ranges}, unusable: err, router: cfg.Routes.Router, maxAge: passesPerRead * period,
+		settings: Settings{cfg.ClusterID, ranges}, clusterCIDRErr: err, router: cfg.Routes.Router, maxAge: passesPerRead * period,
 		api: api, inv: inv, nodes: nodes, events: events,
 	}
 }
@@ -74,7 +74,7 @@ func New(cfg *config.Config, clusterCIDR string, period time.Duration, api *oxid
 // ClusterCIDR is the value to give upstream, which ends the process over a bad
 // one. It is a stand-in then, and never used, as every ListRoutes fails.
 func (r *Routes) ClusterCIDR() string {
-	if r.unusable != nil {
+	if r.clusterCIDRErr != nil {
 		return "0.0.0.0/32"
 	}
 	return join(r.settings.ClusterCIDRs)
@@ -84,7 +84,7 @@ func (r *Routes) ClusterCIDR() string {
 //
 // Upstream marks a Node NetworkUnavailable when CreateRoute fails, even for an
 // outage or a lost role, but after an error here it touches nothing and tries
-// again later. So all that can fail for a sound Node is done here.
+// again later. So all that can fail for a routable Node is done here.
 func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Route, error) {
 	nodes, err := r.nodes.List(labels.Everything())
 	if err != nil {
@@ -98,7 +98,7 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 	switch {
 	case isOff:
 		routesOff.Set(1)
-		for _, node := range nodes[:min(len(nodes), witnesses)] {
+		for _, node := range nodes[:min(len(nodes), nodesToWarn)] {
 			warnings[node.Name] = append(warnings[node.Name], reason)
 		}
 	case err != nil && len(warnings) == 0:
@@ -114,8 +114,8 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 }
 
 func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map[string][]kube.Warning) ([]*cloudprovider.Route, error) {
-	if r.unusable != nil {
-		return nil, off("%v", r.unusable)
+	if r.clusterCIDRErr != nil {
+		return nil, off("%v", r.clusterCIDRErr)
 	}
 	start := time.Now()
 	members, err := r.members(ctx, nodes)
@@ -126,7 +126,7 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 		return nil, err
 	}
 	report := Preflight(r.settings, r.network, members)
-	if len(report.Blockers) == 0 && len(r.lacking(members, report)) > 0 {
+	if len(report.Blockers) == 0 && len(r.withoutRoutes(members, report)) > 0 {
 		// Writes need a reading from this pass.
 		if err := r.read(ctx, members, start); err != nil {
 			return nil, err
@@ -143,7 +143,7 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 		unroutable.Set(float64(len(report.Faults)))
 		return nil, reason
 	}
-	left, err := r.createAll(ctx, r.lacking(members, report), warnings)
+	left, err := r.createAll(ctx, r.withoutRoutes(members, report), warnings)
 	// Set once in a pass: a scrape that caught a dip would restart the alert's timer.
 	unroutable.Set(float64(len(report.Faults) + left))
 	if err != nil {
@@ -155,7 +155,8 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 	return r.table.forUpstream(members), nil
 }
 
-// members finds the Nodes' instances. Only a fresh read may say that one has none, until upstream has marked it.
+// members finds the Nodes' instances. Upstream marks a Node without one NetworkUnavailable, so a
+// cache miss is read again, unless the Node has that condition already.
 func (r *Routes) members(ctx context.Context, nodes []*corev1.Node) ([]Member, error) {
 	if err := r.inv.List(ctx, time.Time{}); err != nil {
 		return nil, err
@@ -190,7 +191,7 @@ func (r *Routes) read(ctx context.Context, members []Member, since time.Time) er
 	// Once found, the router's VPC stays, however the Nodes come and go.
 	vpcID := r.network.Router.VpcId
 	if vpcID == "" {
-		vpcID = HomeVPC(members)
+		vpcID = MainVPC(members)
 	}
 	if vpcID == "" && !config.IsID(r.router) {
 		return off("no Node is an instance of the project, so it is not known in which VPC to look for router %s", r.router)
@@ -205,8 +206,8 @@ func (r *Routes) read(ctx context.Context, members []Member, since time.Time) er
 	return nil
 }
 
-// lacking returns the sound members that lack a route.
-func (r *Routes) lacking(members []Member, report Report) []Member {
+// withoutRoutes returns the routable members that lack a route.
+func (r *Routes) withoutRoutes(members []Member, report Report) []Member {
 	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool {
 		_, faulty := report.Faults[m.Node.Name]
 		return faulty || len(r.table.missing(m)) == 0
@@ -218,9 +219,9 @@ func (r *Routes) createAll(ctx context.Context, members []Member, warnings map[s
 	var mu sync.Mutex
 	var group errgroup.Group
 	var routed, failures atomic.Int32
-	group.SetLimit(creators)
+	group.SetLimit(maxConcurrentCreates)
 	for _, m := range members {
-		if failures.Load() >= creators {
+		if failures.Load() >= maxConcurrentCreates {
 			break
 		}
 		group.Go(func() error {

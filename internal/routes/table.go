@@ -37,8 +37,8 @@ func newTable(clusterID string, routes []oxideapi.Route) table {
 	return t
 }
 
-// rival names somebody else's route that sends the block to another target, if there is one.
-func (t table) rival(block netip.Prefix, instance string) string {
+// conflictingRoute names somebody else's route that sends the block to another target, if there is one.
+func (t table) conflictingRoute(block netip.Prefix, instance string) string {
 	for _, route := range t.foreign[block] {
 		if route.Instance != instance {
 			return route.Name
@@ -47,8 +47,8 @@ func (t table) rival(block netip.Prefix, instance string) string {
 	return ""
 }
 
-// serving returns our route for one of a Node's pod ranges. While the Node's instance is unknown, any target will do.
-func (t table) serving(m Member, block netip.Prefix) (oxideapi.Route, bool) {
+// routeFor returns our route for one of a Node's pod ranges. While the Node's instance is unknown, any target will do.
+func (t table) routeFor(m Member, block netip.Prefix) (oxideapi.Route, bool) {
 	for _, route := range t.ours[m.Node.Name] {
 		if route.Destination == block && (m.Instance == nil || route.Instance == string(m.Instance.Name)) {
 			return route, true
@@ -60,7 +60,7 @@ func (t table) serving(m Member, block netip.Prefix) (oxideapi.Route, bool) {
 // missing returns the routes that a Node with an instance lacks.
 func (t table) missing(m Member) (routes []oxideapi.Route) {
 	for _, block := range podCIDRs(m.Node) {
-		if _, found := t.serving(m, block); !found {
+		if _, found := t.routeFor(m, block); !found {
 			routes = append(routes, t.newRoute(m, block))
 		}
 	}
@@ -83,7 +83,7 @@ func (t table) forUpstream(members []Member) (listed []*cloudprovider.Route) {
 	for _, m := range members {
 		// Upstream compares ranges as text.
 		for _, text := range m.Node.Spec.PodCIDRs {
-			if route, found := t.serving(m, parsePodCIDR(text)); found {
+			if route, found := t.routeFor(m, parsePodCIDR(text)); found {
 				inUse.Insert(route.ID)
 				listed = append(listed, &cloudprovider.Route{Name: route.ID, TargetNode: types.NodeName(m.Node.Name), DestinationCIDR: text})
 			}

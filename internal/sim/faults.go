@@ -118,7 +118,7 @@ func (f *faults) hitting(call Call) (hits []*Injection, decisive Injection) {
 		decides := fault.Status != 0 || fault.ProxyPage || fault.Hang || fault.LoseReply || fault.FirewallPushFails
 		if decides && decided ||
 			len(fault.Operations) > 0 && !slices.Contains(fault.Operations, call.Operation) ||
-			fault.Match != nil && !fault.Match(call) || !i.strikes() {
+			fault.Match != nil && !fault.Match(call) || !i.applies() {
 			continue
 		}
 		hits = append(hits, i)
@@ -129,7 +129,7 @@ func (f *faults) hitting(call Call) (hits []*Injection, decisive Injection) {
 	return hits, decisive
 }
 
-func (i *Injection) strikes() bool {
+func (i *Injection) applies() bool {
 	i.faults.mu.Lock()
 	defer i.faults.mu.Unlock()
 	i.matched++

@@ -28,11 +28,11 @@ func node(name string, edits ...func(*Node)) Node {
 
 func fault(reason Reason) func(*Node) { return func(n *Node) { n.Fault = reason } }
 
-// claim is served on the holder, unless that is "".
-func claim(id, holder string, ports []Port, edits ...func(*Claim)) Claim {
-	c := Claim{ID: id, Ports: ports, Addresses: []Address{{NAT: true, On: holder}}}
+// group is served on the holder, unless that is "".
+func group(id, holder string, ports []Port, edits ...func(*Group)) Group {
+	c := Group{ID: id, Ports: ports, Addresses: []Address{{NAT: true, On: holder}}}
 	if holder != "" {
-		c.Attached, c.Listed = []string{holder}, map[string][]Port{holder: ports}
+		c.Attached, c.StatusPorts = []string{holder}, map[string][]Port{holder: ports}
 	}
 	for _, edit := range edits {
 		edit(&c)
@@ -42,97 +42,97 @@ func claim(id, holder string, ports []Port, edits ...func(*Claim)) Claim {
 
 func summary(d Decision) string {
 	text := fmt.Sprintf("%s/%s", d.Node, d.Reason)
-	if d.Stranded {
-		text += " stranded"
+	if d.NoBetterNode {
+		text += " no better"
 	}
-	if len(d.Evicted) > 0 {
-		text += fmt.Sprint(" evicted", d.Evicted)
+	if len(d.WithdrawFrom) > 0 {
+		text += fmt.Sprint(" withdrawn", d.WithdrawFrom)
 	}
 	return text
 }
 
 func TestPlace(t *testing.T) {
-	editedTo := func(ports ...int32) func(*Claim) { return func(c *Claim) { c.Ports = tcp(ports...) } }
-	inherited := func(c *Claim) { c.Listed = map[string][]Port{c.Attached[0]: nil} }
-	routed := func(c *Claim) { c.Addresses[0].NAT, c.Listed = false, nil }
+	editedTo := func(ports ...int32) func(*Group) { return func(c *Group) { c.Ports = tcp(ports...) } }
+	inherited := func(c *Group) { c.StatusPorts = map[string][]Port{c.Attached[0]: nil} }
+	routed := func(c *Group) { c.Addresses[0].NAT, c.StatusPorts = false, nil }
 	for name, test := range map[string]struct {
 		nodes  []Node
-		claims []Claim
+		groups []Group
 		want   []string
 	}{
 		"a taken port leaves a Service waiting": {
-			[]Node{node("a")}, []Claim{claim("1", "", tcp(443)), claim("2", "", tcp(443)), claim("3", "", []Port{{"UDP", 443}})},
-			[]string{"a/", "/ stranded", "a/"}},
+			[]Node{node("a")}, []Group{group("1", "", tcp(443)), group("2", "", tcp(443)), group("3", "", []Port{{"UDP", 443}})},
+			[]string{"a/", "/ no better", "a/"}},
 		"a new address goes to the emptier Node": {
-			[]Node{node("a"), node("b")}, []Claim{claim("1", "a", tcp(1)), claim("2", "a", tcp(2)), claim("3", "", tcp(3))},
+			[]Node{node("a"), node("b")}, []Group{group("1", "a", tcp(1)), group("2", "a", tcp(2)), group("3", "", tcp(3))},
 			[]string{"a/", "a/", "b/"}},
 		"the Service that had a port keeps it against an older one's edit": {
-			[]Node{node("a"), node("b")}, []Claim{claim("1", "a", tcp(80), editedTo(80, 81)), claim("2", "a", tcp(81), editedTo(81, 82))},
-			[]string{"b/port_conflict evicted[a]", "a/"}},
+			[]Node{node("a"), node("b")}, []Group{group("1", "a", tcp(80), editedTo(80, 81)), group("2", "a", tcp(81), editedTo(81, 82))},
+			[]string{"b/port_conflict withdrawn[a]", "a/"}},
 		"of two that swap ports, one stays": {
-			[]Node{node("a")}, []Claim{claim("1", "a", tcp(80), editedTo(80, 81)), claim("2", "a", tcp(81), editedTo(80, 81))},
-			[]string{"a/", "/port_conflict stranded evicted[a]"}},
-		"of inherited Services that clash, the older stays": {
-			[]Node{node("a"), node("b")}, []Claim{claim("1", "a", tcp(443), inherited), claim("2", "a", tcp(443), inherited)},
-			[]string{"a/", "b/port_conflict evicted[a]"}},
-		"a reserved port evicts": {
-			[]Node{node("a"), node("b")}, []Claim{claim("1", "a", tcp(80), editedTo(22))},
-			[]string{"/port_reserved stranded evicted[a]"}},
+			[]Node{node("a")}, []Group{group("1", "a", tcp(80), editedTo(80, 81)), group("2", "a", tcp(81), editedTo(80, 81))},
+			[]string{"a/", "/port_conflict no better withdrawn[a]"}},
+		"of inherited Services on one port, the older stays": {
+			[]Node{node("a"), node("b")}, []Group{group("1", "a", tcp(443), inherited), group("2", "a", tcp(443), inherited)},
+			[]string{"a/", "b/port_conflict withdrawn[a]"}},
+		"a reserved port is withdrawn": {
+			[]Node{node("a"), node("b")}, []Group{group("1", "a", tcp(80), editedTo(22))},
+			[]string{"/port_reserved no better withdrawn[a]"}},
 		"routed addresses share any port": {
-			[]Node{node("a")}, []Claim{claim("1", "", tcp(22, 443), routed), claim("2", "", tcp(22, 443), routed), claim("3", "", tcp(443))},
+			[]Node{node("a")}, []Group{group("1", "", tcp(22, 443), routed), group("2", "", tcp(22, 443), routed), group("3", "", tcp(443))},
 			[]string{"a/", "a/", "a/"}},
 		"a dead holder keeps its address when all are dead": {
-			[]Node{node("a", fault(NotReady)), node("b", fault(NotReady))}, []Claim{claim("1", "a", tcp(1))},
-			[]string{"a/not_ready stranded"}},
+			[]Node{node("a", fault(NotReady)), node("b", fault(NotReady))}, []Group{group("1", "a", tcp(1))},
+			[]string{"a/not_ready no better"}},
 		"a draining Node beats a dead one but not another draining one": {
 			[]Node{node("a", fault(InstanceDown)), node("b", fault(Draining)), node("c", fault(Draining), func(n *Node) { n.NATRoom = 0 })},
-			[]Claim{claim("1", "a", tcp(1)), claim("2", "c", tcp(2))},
-			[]string{"b/instance_down", "c/draining stranded"}},
+			[]Group{group("1", "a", tcp(1)), group("2", "c", tcp(2))},
+			[]string{"b/instance_down", "c/draining no better"}},
 		"a failover gets the last port before an older Service that never had it": {
-			[]Node{node("a", fault(Silent)), node("b")}, []Claim{claim("1", "", tcp(443)), claim("2", "a", tcp(443))},
-			[]string{"/ stranded", "b/lease_overdue"}},
-		"nothing is detached for a settling or shunned Node": {
-			[]Node{node("a", fault(Draining)), node("b", func(n *Node) { n.Settling = true }), node("c", func(n *Node) { n.Shunned = true })},
-			[]Claim{claim("1", "a", tcp(1)), claim("2", "", tcp(1))},
-			[]string{"a/draining stranded", "c/"}},
-		"a shunned Node is worth a try when the holder is dead": {
-			[]Node{node("a", fault(NotReady)), node("b", func(n *Node) { n.Shunned = true })}, []Claim{claim("1", "a", tcp(1))},
+			[]Node{node("a", fault(Silent)), node("b")}, []Group{group("1", "", tcp(443)), group("2", "a", tcp(443))},
+			[]string{"/ no better", "b/lease_overdue"}},
+		"nothing is detached for a Node in transition or in attach back-off": {
+			[]Node{node("a", fault(Draining)), node("b", func(n *Node) { n.InTransition = true }), node("c", func(n *Node) { n.AttachBackoff = true })},
+			[]Group{group("1", "a", tcp(1)), group("2", "", tcp(1))},
+			[]string{"a/draining no better", "c/"}},
+		"a Node in attach back-off is worth a try when the holder is dead": {
+			[]Node{node("a", fault(NotReady)), node("b", func(n *Node) { n.AttachBackoff = true })}, []Group{group("1", "a", tcp(1))},
 			[]string{"b/not_ready"}},
 		"only a holder that is down is left for a Node whose Lease is overdue": {
-			[]Node{node("a", fault(NotReady)), node("b", fault(InstanceDown)), node("c", func(n *Node) { n.Overdue = true })},
-			[]Claim{claim("1", "a", tcp(1)), claim("2", "b", tcp(2))},
-			[]string{"a/not_ready stranded", "c/instance_down"}},
+			[]Node{node("a", fault(NotReady)), node("b", fault(InstanceDown)), node("c", func(n *Node) { n.LeaseOverdue = true })},
+			[]Group{group("1", "a", tcp(1)), group("2", "b", tcp(2))},
+			[]string{"a/not_ready no better", "c/instance_down"}},
 		"an address that its target refused returns to an unfit holder": {
-			[]Node{node("a", fault(Excluded)), node("b", func(n *Node) { n.Shunned = true })},
-			[]Claim{claim("1", "", tcp(1), func(c *Claim) { c.Left = "a" }), claim("2", "", tcp(2))},
-			[]string{"a/excluded stranded", "b/"}},
+			[]Node{node("a", fault(Excluded)), node("b", func(n *Node) { n.AttachBackoff = true })},
+			[]Group{group("1", "", tcp(1), func(c *Group) { c.MovingFrom = "a" }), group("2", "", tcp(2))},
+			[]string{"a/excluded no better", "b/"}},
 		"family, selector and endpoints each narrow the choice": {
 			[]Node{node("a"), node("b", func(n *Node) { n.IPv6 = true }), node("c", func(n *Node) { n.Labels = labels.Set{"edge": "yes"} }), node("d")},
-			[]Claim{
-				claim("1", "", tcp(1), func(c *Claim) { c.Addresses = append(c.Addresses, Address{IPv6: true, NAT: true}) }),
-				claim("2", "a", tcp(2), func(c *Claim) { c.Selectors = []labels.Selector{labels.SelectorFromSet(labels.Set{"edge": "yes"})} }),
-				claim("3", "a", tcp(3), func(c *Claim) { c.Endpoints = sets.New("d") }),
-				claim("4", "a", tcp(4), func(c *Claim) { c.Endpoints = sets.New[string]() }),
+			[]Group{
+				group("1", "", tcp(1), func(c *Group) { c.Addresses = append(c.Addresses, Address{IPv6: true, NAT: true}) }),
+				group("2", "a", tcp(2), func(c *Group) { c.Selectors = []labels.Selector{labels.SelectorFromSet(labels.Set{"edge": "yes"})} }),
+				group("3", "a", tcp(3), func(c *Group) { c.Endpoints = sets.New("d") }),
+				group("4", "a", tcp(4), func(c *Group) { c.Endpoints = sets.New[string]() }),
 			},
-			[]string{"b/", "c/selector", "d/no_endpoint", "a/no_endpoint stranded"}},
+			[]string{"b/", "c/selector", "d/no_endpoint", "a/no_endpoint no better"}},
 		"an address moved or detached by hand goes back": {
 			[]Node{node("a"), node("b")},
-			[]Claim{
-				claim("1", "a", tcp(1), func(c *Claim) { c.Attached, c.Addresses[0].On = []string{"b"}, "b" }),
-				claim("2", "a", tcp(2), func(c *Claim) { c.Attached, c.Addresses[0].On = nil, "" }),
+			[]Group{
+				group("1", "a", tcp(1), func(c *Group) { c.Attached, c.Addresses[0].On = []string{"b"}, "b" }),
+				group("2", "a", tcp(2), func(c *Group) { c.Attached, c.Addresses[0].On = nil, "" }),
 			},
 			[]string{"a/drift", "a/drift"}},
 		"a move under way has its port and room": {
 			[]Node{node("a", fault(NotReady)), node("b", func(n *Node) { n.NATRoom = 1 })},
-			[]Claim{claim("1", "", tcp(1)), claim("2", "a", tcp(2), func(c *Claim) { c.Heading = "b" })},
-			[]string{"/ stranded", "b/"}},
+			[]Group{group("1", "", tcp(1)), group("2", "a", tcp(2), func(c *Group) { c.MovingTo = "b" })},
+			[]string{"/ no better", "b/"}},
 		"a group moves to where a waiting member's port is free": {
-			[]Node{node("a"), node("b")}, []Claim{claim("1", "a", tcp(1)), claim("2", "a", tcp(2), func(c *Claim) { c.Wishes = tcp(1) })},
+			[]Node{node("a"), node("b")}, []Group{group("1", "a", tcp(1)), group("2", "a", tcp(2), func(c *Group) { c.WaitingPorts = tcp(1) })},
 			[]string{"a/", "b/port_conflict"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
-			for _, decision := range Place(test.nodes, test.claims, reserved) {
+			for _, decision := range Place(test.nodes, test.groups, reserved) {
 				got = append(got, summary(decision))
 			}
 			if !slices.Equal(got, test.want) {
@@ -143,16 +143,16 @@ func TestPlace(t *testing.T) {
 }
 
 func TestAWinnerWaitsUntilTheLoserHasLetGo(t *testing.T) {
-	winner := claim("1", "a", tcp(80), func(c *Claim) { c.Ports = tcp(80, 81) })
+	winner := group("1", "a", tcp(80), func(c *Group) { c.Ports = tcp(80, 81) })
 	for name, test := range map[string]struct {
-		loser Claim
+		loser Group
 		want  bool
 	}{
-		"under way":     {claim("2", "", tcp(81), func(c *Claim) { c.Heading = "a" }), true},
-		"still listed":  {claim("2", "a", tcp(81), func(c *Claim) { c.Ports = tcp(80, 81) }), true},
-		"only attached": {claim("2", "a", tcp(81), func(c *Claim) { c.Listed = nil }), false},
+		"under way":     {group("2", "", tcp(81), func(c *Group) { c.MovingTo = "a" }), true},
+		"still listed":  {group("2", "a", tcp(81), func(c *Group) { c.Ports = tcp(80, 81) }), true},
+		"only attached": {group("2", "a", tcp(81), func(c *Group) { c.StatusPorts = nil }), false},
 	} {
-		if d := Place([]Node{node("a")}, []Claim{winner, test.loser}, reserved)[0]; d.Node != "a" || d.Deferred != test.want {
+		if d := Place([]Node{node("a")}, []Group{winner, test.loser}, reserved)[0]; d.Node != "a" || d.WaitForWithdrawal != test.want {
 			t.Errorf("with the loser %s, the winner gets %+v", name, d)
 		}
 	}
@@ -163,11 +163,11 @@ func BenchmarkPlace(b *testing.B) {
 	for i := range 5000 {
 		nodes = append(nodes, node(fmt.Sprint("node-", i)))
 	}
-	var claims []Claim
+	var groups []Group
 	for i := range 200 {
-		claims = append(claims, claim(fmt.Sprint(i), "", tcp(443)))
+		groups = append(groups, group(fmt.Sprint(i), "", tcp(443)))
 	}
 	for b.Loop() {
-		Place(nodes, claims, reserved)
+		Place(nodes, groups, reserved)
 	}
 }

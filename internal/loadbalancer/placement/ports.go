@@ -6,99 +6,100 @@ import (
 	"slices"
 )
 
-// tenant is a Claim while it is being placed.
-type tenant struct {
-	*Claim
+// groupState is a Group while it is being placed.
+type groupState struct {
+	*Group
 	decision *Decision
-	// nodes are those on which it has a foothold, Attached first.
+	// nodes are where it is already: attached, in its status, or as the target of a running move, in that order.
 	nodes []string
 }
 
-func newTenant(claim *Claim, decision *Decision) *tenant {
-	t := &tenant{Claim: claim, decision: decision}
-	for _, node := range slices.Concat(claim.Attached, slices.Sorted(maps.Keys(claim.Listed)), []string{claim.Heading}) {
-		if node != "" && !slices.Contains(t.nodes, node) {
-			t.nodes = append(t.nodes, node)
+func newGroupState(group *Group, decision *Decision) *groupState {
+	g := &groupState{Group: group, decision: decision}
+	for _, node := range slices.Concat(group.Attached, slices.Sorted(maps.Keys(group.StatusPorts)), []string{group.MovingTo}) {
+		if node != "" && !slices.Contains(g.nodes, node) {
+			g.nodes = append(g.nodes, node)
 		}
 	}
-	return t
+	return g
 }
 
-// portsOn returns the ports that the tenant takes on a Node. kube-proxy acts on
-// the status, so even a Claim that has just given up NAT takes them where listed.
-func (t *tenant) portsOn(node string) []Port {
-	if _, listed := t.Listed[node]; listed || t.exclusive() {
-		return t.Ports
+// portsOn returns the ports that the Group takes on a Node. kube-proxy acts on the status, so a Group
+// that has just changed to an external subnet still takes them on a Node that its status lists.
+func (g *groupState) portsOn(node string) []Port {
+	if _, listed := g.StatusPorts[node]; listed || g.takesHolderPorts() {
+		return g.Ports
 	}
 	return nil
 }
 
-func (t *tenant) evictedFrom(node string) bool {
-	return slices.Contains(t.decision.Evicted, node)
+func (g *groupState) withdrawnFrom(node string) bool {
+	return slices.Contains(g.decision.WithdrawFrom, node)
 }
 
-func (t *tenant) evict(node string, clash Port, rival string) {
-	t.decision.Evicted = append(t.decision.Evicted, node)
-	t.decision.Clash, t.decision.Rival = clash, rival
+func (g *groupState) withdraw(node string, conflict Port, winner string) {
+	g.decision.WithdrawFrom = append(g.decision.WithdrawFrom, node)
+	g.decision.ConflictPort, g.decision.ConflictsWith = conflict, winner
 }
 
-// settle evicts tenants of one Node, given oldest first, until no port is shared.
-func settle(node string, tenants []*tenant) {
-	// Whoever was given a port keeps it against one that has since asked for it.
-	for _, t := range slices.Backward(tenants) {
-		asked := slices.DeleteFunc(slices.Clone(t.portsOn(node)), func(p Port) bool { return slices.Contains(t.Listed[node], p) })
-		for _, other := range tenants {
-			if len(asked) == 0 || other == t || other.evictedFrom(node) || t.evictedFrom(node) {
+// resolveConflicts withdraws Groups from one Node until no two have the same port. They come oldest first.
+func resolveConflicts(node string, groups []*groupState) {
+	// A Group whose status has the port here keeps it. One that was edited to ask for it is withdrawn.
+	for _, g := range slices.Backward(groups) {
+		asked := slices.DeleteFunc(slices.Clone(g.portsOn(node)), func(p Port) bool { return slices.Contains(g.StatusPorts[node], p) })
+		for _, other := range groups {
+			if len(asked) == 0 || other == g || other.withdrawnFrom(node) || g.withdrawnFrom(node) {
 				continue
 			}
-			kept := slices.DeleteFunc(slices.Clone(other.Listed[node]), func(p Port) bool { return !slices.Contains(other.Ports, p) })
-			if port, clash := Shared(asked, kept); clash {
-				t.evict(node, port, other.ID)
+			kept := slices.DeleteFunc(slices.Clone(other.StatusPorts[node]), func(p Port) bool { return !slices.Contains(other.Ports, p) })
+			if port, conflict := CommonPort(asked, kept); conflict {
+				g.withdraw(node, port, other.ID)
 			}
 		}
 	}
-	// Among equals, as inherited Services are, the one that gets traffic here wins, and then the older.
-	distance := func(t *tenant) int {
-		if slices.Contains(t.Attached, node) {
+	// If that does not settle it, as with the statuses of Oxide's own CCM, which list no ports, the Group
+	// whose address is attached here wins, and then the older.
+	distance := func(g *groupState) int {
+		if slices.Contains(g.Attached, node) {
 			return 0
 		}
 		return 1
 	}
-	ranked := slices.SortedStableFunc(slices.Values(tenants), func(a, b *tenant) int { return cmp.Compare(distance(a), distance(b)) })
-	for i, t := range ranked {
+	ranked := slices.SortedStableFunc(slices.Values(groups), func(a, b *groupState) int { return cmp.Compare(distance(a), distance(b)) })
+	for i, g := range ranked {
 		for _, winner := range ranked[:i] {
-			if port, clash := Shared(t.portsOn(node), winner.portsOn(node)); clash && !winner.evictedFrom(node) && !t.evictedFrom(node) {
-				t.evict(node, port, winner.ID)
+			if port, conflict := CommonPort(g.portsOn(node), winner.portsOn(node)); conflict && !winner.withdrawnFrom(node) && !g.withdrawnFrom(node) {
+				g.withdraw(node, port, winner.ID)
 			}
 		}
 	}
 }
 
-// deferWinners holds back a tenant that has won a port from one which still has
-// it in its status, or is under way and about to write it there.
-func deferWinners(node string, tenants []*tenant) {
-	for _, loser := range tenants {
-		if !loser.evictedFrom(node) {
+// delayWinners makes a Group that has won a port wait while the loser still has it in its status, or has
+// a running move that is about to write it there. Otherwise both statuses would have the port at once.
+func delayWinners(node string, groups []*groupState) {
+	for _, loser := range groups {
+		if !loser.withdrawnFrom(node) {
 			continue
 		}
 		for _, port := range loser.portsOn(node) {
-			if loser.Heading != node && !slices.Contains(loser.Listed[node], port) {
+			if loser.MovingTo != node && !slices.Contains(loser.StatusPorts[node], port) {
 				continue
 			}
-			for _, t := range tenants {
-				if !t.evictedFrom(node) && slices.Contains(t.portsOn(node), port) && !slices.Contains(t.Listed[node], port) {
-					t.decision.Deferred = true
+			for _, g := range groups {
+				if !g.withdrawnFrom(node) && slices.Contains(g.portsOn(node), port) && !slices.Contains(g.StatusPorts[node], port) {
+					g.decision.WaitForWithdrawal = true
 				}
 			}
 		}
 	}
 }
 
-// rival returns another tenant of the Node that has one of the ports. One that is
-// being evicted counts too, since kube-proxy serves it until its status changes.
-func (p *placer) rival(t *tenant, node string, ports []Port) (Port, *tenant) {
-	for _, other := range p.tenants[node] {
-		if port, clash := Shared(ports, other.portsOn(node)); clash && other != t {
+// portUser returns another Group on the Node that has one of the ports. One that is
+// being withdrawn counts too, since kube-proxy serves it until its status changes.
+func (p *placer) portUser(g *groupState, node string, ports []Port) (Port, *groupState) {
+	for _, other := range p.groupsOn[node] {
+		if port, conflict := CommonPort(ports, other.portsOn(node)); conflict && other != g {
 			return port, other
 		}
 	}

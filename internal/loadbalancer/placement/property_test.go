@@ -17,7 +17,7 @@ const addressLimit = 3
 type cluster struct {
 	*rand.Rand
 	nodes  []Node
-	claims []Claim
+	groups []Group
 	serial int
 }
 
@@ -31,49 +31,49 @@ func (c *cluster) ports() []Port {
 	return slices.Compact([]Port{choices[c.IntN(len(choices))], choices[1+c.IntN(len(choices)-1)]})
 }
 
-func (c *cluster) newClaim() {
+func (c *cluster) newGroup() {
 	c.serial++
 	nat := c.IntN(5) > 0
-	claim := Claim{ID: fmt.Sprint("s", c.serial), Ports: c.ports(), Addresses: []Address{{NAT: nat}}}
+	group := Group{ID: fmt.Sprint("s", c.serial), Ports: c.ports(), Addresses: []Address{{NAT: nat}}}
 	if c.IntN(4) == 0 {
-		claim.Addresses = append(claim.Addresses, Address{NAT: nat, IPv6: true})
+		group.Addresses = append(group.Addresses, Address{NAT: nat, IPv6: true})
 	}
 	if c.IntN(4) == 0 {
-		claim.Selectors = []labels.Selector{labels.SelectorFromSet(labels.Set{"tier": "1"})}
+		group.Selectors = []labels.Selector{labels.SelectorFromSet(labels.Set{"tier": "1"})}
 	}
-	c.claims = append(c.claims, claim)
+	c.groups = append(c.groups, group)
 }
 
 func (c *cluster) change() {
-	n, s := c.IntN(len(c.nodes)), c.IntN(len(c.claims))
+	n, s := c.IntN(len(c.nodes)), c.IntN(len(c.groups))
 	switch c.IntN(10) {
 	case 0:
 		c.newNode()
 	case 1, 2:
-		c.newClaim()
+		c.newGroup()
 	case 3, 4:
 		faults := []Reason{"", "", "", InstanceDown, NotReady, Silent, Draining, Draining, Excluded}
 		c.nodes[n].Fault = faults[c.IntN(len(faults))]
 	case 5:
-		c.nodes[n].Settling = c.IntN(3) == 0
+		c.nodes[n].InTransition = c.IntN(3) == 0
 	case 6:
-		c.claims[s].Ports = c.ports()
+		c.groups[s].Ports = c.ports()
 	case 7:
-		c.claims[s].Endpoints = []sets.Set[string]{nil, sets.New[string](), sets.New(c.nodes[n].Name, c.nodes[0].Name)}[c.IntN(3)]
+		c.groups[s].Endpoints = []sets.Set[string]{nil, sets.New[string](), sets.New(c.nodes[n].Name, c.nodes[0].Name)}[c.IntN(3)]
 	case 8:
-		if len(c.claims) > 1 {
-			c.claims = slices.Delete(c.claims, s, s+1)
+		if len(c.groups) > 1 {
+			c.groups = slices.Delete(c.groups, s, s+1)
 		}
 	case 9:
-		attach(&c.claims[s], "")
+		attach(&c.groups[s], "")
 	}
 }
 
-func attach(claim *Claim, node string) {
-	claim.Attached = nil
-	for i := range claim.Addresses {
-		if claim.Addresses[i].On = node; node != "" {
-			claim.Attached = append(claim.Attached, node)
+func attach(group *Group, node string) {
+	group.Attached = nil
+	for i := range group.Addresses {
+		if group.Addresses[i].On = node; node != "" {
+			group.Attached = append(group.Attached, node)
 		}
 	}
 }
@@ -82,29 +82,29 @@ func (c *cluster) countRoom() {
 	for i := range c.nodes {
 		n := &c.nodes[i]
 		n.NATRoom, n.RoutedRoom = addressLimit, addressLimit
-		for _, claim := range c.claims {
-			if room := &n.RoutedRoom; claim.Addresses[0].On == n.Name {
-				if claim.Addresses[0].NAT {
+		for _, group := range c.groups {
+			if room := &n.RoutedRoom; group.Addresses[0].On == n.Name {
+				if group.Addresses[0].NAT {
 					room = &n.NATRoom
 				}
-				*room -= len(claim.Addresses)
+				*room -= len(group.Addresses)
 			}
 		}
 	}
 }
 
-// suits reports whether the Node could serve the Claim, ports and room aside.
-func suits(n Node, claim Claim) bool {
-	return (n.Fault == "" || n.Fault == Draining) && (n.IPv6 || len(claim.Addresses) == 1) &&
-		(claim.Endpoints == nil || claim.Endpoints.Has(n.Name)) && (claim.Selectors == nil || claim.Selectors[0].Matches(n.Labels))
+// suits reports whether the Node could serve the Group, ports and room aside.
+func suits(n Node, group Group) bool {
+	return (n.Fault == "" || n.Fault == Draining) && (n.IPv6 || len(group.Addresses) == 1) &&
+		(group.Endpoints == nil || group.Endpoints.Has(n.Name)) && (group.Selectors == nil || group.Selectors[0].Matches(n.Labels))
 }
 
-// clashes reports whether another Claim's status has one of the Claim's ports on the Node.
-func (c *cluster) clashes(claim Claim, node string) bool {
-	return claim.Addresses[0].NAT && slices.ContainsFunc(c.claims, func(other Claim) bool {
-		_, listed := other.Listed[node]
-		_, shared := Shared(claim.Ports, other.Ports)
-		return listed && shared && other.ID != claim.ID
+// conflicts reports whether another Group's status has one of the Group's ports on the Node.
+func (c *cluster) conflicts(group Group, node string) bool {
+	return group.Addresses[0].NAT && slices.ContainsFunc(c.groups, func(other Group) bool {
+		_, listed := other.StatusPorts[node]
+		_, shared := CommonPort(group.Ports, other.Ports)
+		return listed && shared && other.ID != group.ID
 	})
 }
 
@@ -112,43 +112,43 @@ func (c *cluster) node(name string) Node {
 	return c.nodes[slices.IndexFunc(c.nodes, func(n Node) bool { return n.Name == name })]
 }
 
-func forbidden(claim Claim) bool {
-	return claim.Addresses[0].NAT && slices.ContainsFunc(claim.Ports, reserved)
+func forbidden(group Group) bool {
+	return group.Addresses[0].NAT && slices.ContainsFunc(group.Ports, reserved)
 }
 
 // step places once and obeys. It reports whether anything changed.
 func (c *cluster) step(t *testing.T) (changed bool) {
 	c.countRoom()
-	decisions := Place(c.nodes, c.claims, reserved)
+	decisions := Place(c.nodes, c.groups, reserved)
 	shuffled := slices.Clone(c.nodes)
 	c.Shuffle(len(shuffled), reflect.Swapper(shuffled))
-	if again := Place(shuffled, c.claims, reserved); !reflect.DeepEqual(decisions, again) {
+	if again := Place(shuffled, c.groups, reserved); !reflect.DeepEqual(decisions, again) {
 		t.Fatalf("the order of the Nodes matters:\n%+v\n%+v", decisions, again)
 	}
 	for i, d := range decisions {
-		claim := c.claims[i]
-		holder := claim.Addresses[0].On
-		if d.Node != holder && d.Node != "" && (!suits(c.node(d.Node), claim) || c.node(d.Node).Settling) {
-			t.Fatalf("%+v is sent to unfit %+v", claim, c.node(d.Node))
+		group := c.groups[i]
+		holder := group.Addresses[0].On
+		if d.Node != holder && d.Node != "" && (!suits(c.node(d.Node), group) || c.node(d.Node).InTransition) {
+			t.Fatalf("%+v is sent to unfit %+v", group, c.node(d.Node))
 		}
 		if holder == "" || d.Node == holder {
 			continue
 		}
-		_, unedited := claim.Listed[holder]
-		unedited = unedited && slices.Equal(claim.Listed[holder], claim.Ports)
-		mayBeEvicted := forbidden(claim) || !unedited && c.clashes(claim, holder)
-		if healthy := suits(c.node(holder), claim) && c.node(holder).Fault == ""; !mayBeEvicted && (healthy || d.Node == "") {
-			t.Fatalf("needless move of %+v: %+v", claim, d)
+		_, unedited := group.StatusPorts[holder]
+		unedited = unedited && slices.Equal(group.StatusPorts[holder], group.Ports)
+		mayBeWithdrawn := forbidden(group) || !unedited && c.conflicts(group, holder)
+		if healthy := suits(c.node(holder), group) && c.node(holder).Fault == ""; !mayBeWithdrawn && (healthy || d.Node == "") {
+			t.Fatalf("needless move of %+v: %+v", group, d)
 		}
 	}
 	for i, d := range decisions {
-		claim := &c.claims[i]
-		holder, listed := claim.Addresses[0].On, claim.Listed
-		attach(claim, d.Node)
-		if claim.Listed = nil; d.Node != "" && claim.Addresses[0].NAT {
-			claim.Listed = map[string][]Port{d.Node: claim.Ports}
+		group := &c.groups[i]
+		holder, listed := group.Addresses[0].On, group.StatusPorts
+		attach(group, d.Node)
+		if group.StatusPorts = nil; d.Node != "" && group.Addresses[0].NAT {
+			group.StatusPorts = map[string][]Port{d.Node: group.Ports}
 		}
-		changed = changed || d.Node != holder || !reflect.DeepEqual(listed, claim.Listed)
+		changed = changed || d.Node != holder || !reflect.DeepEqual(listed, group.StatusPorts)
 	}
 	c.checkSafe(t)
 	return changed
@@ -161,23 +161,23 @@ func (c *cluster) checkSafe(t *testing.T) {
 			t.Fatalf("%s is over its limit", n.Name)
 		}
 	}
-	for _, claim := range c.claims {
-		if holder := claim.Addresses[0].On; holder != "" && (c.clashes(claim, holder) || forbidden(claim)) {
-			t.Fatalf("%+v has a shared or reserved port", claim)
+	for _, group := range c.groups {
+		if holder := group.Addresses[0].On; holder != "" && (c.conflicts(group, holder) || forbidden(group)) {
+			t.Fatalf("%+v has a shared or reserved port", group)
 		}
 	}
 }
 
-// checkSettled fails if a Claim without a good holder could have one.
+// checkSettled fails if a Group without a good holder could have one.
 func (c *cluster) checkSettled(t *testing.T) {
-	for _, claim := range c.claims {
-		if holder := claim.Addresses[0].On; forbidden(claim) || holder != "" && suits(c.node(holder), claim) && c.node(holder).Fault == "" {
+	for _, group := range c.groups {
+		if holder := group.Addresses[0].On; forbidden(group) || holder != "" && suits(c.node(holder), group) && c.node(holder).Fault == "" {
 			continue
 		}
 		for _, n := range c.nodes {
-			room := map[bool]int{true: n.NATRoom, false: n.RoutedRoom}[claim.Addresses[0].NAT]
-			if suits(n, claim) && n.Fault == "" && !n.Settling && room >= len(claim.Addresses) && !c.clashes(claim, n.Name) {
-				t.Fatalf("%+v waits although %+v would do", claim, n)
+			room := map[bool]int{true: n.NATRoom, false: n.RoutedRoom}[group.Addresses[0].NAT]
+			if suits(n, group) && n.Fault == "" && !n.InTransition && room >= len(group.Addresses) && !c.conflicts(group, n.Name) {
+				t.Fatalf("%+v waits although %+v would do", group, n)
 			}
 		}
 	}
@@ -191,11 +191,11 @@ func TestRandomClustersShareNoPortPassNoLimitAndMoveNothingNeedlessly(t *testing
 				c.newNode()
 			}
 			for range 1 + c.IntN(8) {
-				c.newClaim()
+				c.newGroup()
 			}
 			for range 40 {
 				for rounds := 0; c.step(t); rounds++ {
-					if rounds > len(c.claims)+1 {
+					if rounds > len(c.groups)+1 {
 						t.Fatal("placement does not settle")
 					}
 				}

@@ -1,5 +1,5 @@
 // Package placement decides which Node holds each Service's addresses. It is
-// pure: the same Nodes and Claims always give the same Decisions.
+// pure: the same Nodes and Groups always give the same Decisions.
 package placement
 
 import (
@@ -18,8 +18,8 @@ type Port struct {
 
 func (p Port) String() string { return fmt.Sprintf("%s/%d", p.Protocol, p.Number) }
 
-// Shared returns a port that is in both lists.
-func Shared(a, b []Port) (Port, bool) {
+// CommonPort returns a port that is in both lists.
+func CommonPort(a, b []Port) (Port, bool) {
 	for _, port := range a {
 		if slices.Contains(b, port) {
 			return port, true
@@ -33,8 +33,9 @@ type Reason string
 
 // The Reasons. They are metric label values.
 const (
-	InstanceDown  Reason = "instance_down"
-	NotReady      Reason = "not_ready"
+	InstanceDown Reason = "instance_down"
+	NotReady     Reason = "not_ready"
+	// Silent means that its kubelet alone has stopped renewing its Lease.
 	Silent        Reason = "lease_overdue"
 	Excluded      Reason = "excluded"
 	Uninitialized Reason = "uninitialized"
@@ -47,7 +48,7 @@ const (
 	// Drift means that the address is not where the status says.
 	Drift Reason = "drift"
 
-	// PortReserved and Unavailable only ever keep an address from a Node.
+	// PortReserved and Unavailable keep an address from a Node, but never cause a move.
 	PortReserved Reason = "port_reserved"
 	Unavailable  Reason = "unavailable"
 )
@@ -57,8 +58,8 @@ func (r Reason) Dead() bool {
 	return r == InstanceDown || r == NotReady || r == Silent
 }
 
-// Bars reports that a Node with this Fault is given no address.
-func (r Reason) Bars() bool {
+// Ineligible reports that a Node with this Fault is given no address. A draining one still is, as a last resort.
+func (r Reason) Ineligible() bool {
 	return r != "" && r != Draining
 }
 
@@ -66,80 +67,81 @@ func (r Reason) Bars() bool {
 type Node struct {
 	Name   string
 	Labels labels.Set
-	// Fault is what is wrong with the Node for every Claim, if anything.
+	// Fault is what is wrong with the Node for every Group, if anything.
 	Fault Reason
-	// Settling means that it keeps what it has, but can take nothing now.
-	Settling bool
-	// Overdue means that its Lease is, so it may not hear of a move. No address leaves a running instance for it.
-	Overdue bool
-	// Shunned means that it lately refused an address, so none that works is detached for its sake.
-	Shunned    bool
-	IPv4, IPv6 bool
-	// NATRoom and RoutedRoom are how many more addresses of each sort it can take.
+	// InTransition means that its instance is migrating or rebooting. It keeps its addresses, but is given no more.
+	InTransition bool
+	// LeaseOverdue means that the Node may be cut off from the API server, so that its kube-proxy
+	// would not learn of a new Service. No address leaves a running instance for it.
+	LeaseOverdue bool
+	// AttachBackoff means that Oxide recently refused to attach an address to it. No working address is detached to try again.
+	AttachBackoff bool
+	IPv4, IPv6    bool
+	// NATRoom and RoutedRoom are how many more floating IPs and external subnets it can take.
 	NATRoom, RoutedRoom int
 }
 
-// Address is one address of a Claim.
+// Address is one address of a Group.
 type Address struct {
 	IPv6 bool
-	// NAT means that it shares its holder's ports.
+	// NAT is true of a floating IP: its traffic arrives at the holder's own address, so it uses the holder's ports.
 	NAT bool
 	// On is the Node to which it is attached, if any.
 	On string
 }
 
-// Claim is one Service, or several that share addresses, in need of a holder.
-type Claim struct {
+// Group is one Service, or several that share addresses, in need of a holder.
+type Group struct {
 	ID string
-	// Addresses must all go to one Node. With none, the Claim only keeps its ports where it is listed.
+	// Addresses must all go to one Node. With none, the Group only keeps its ports on the Nodes in StatusPorts.
 	Addresses []Address
 	// Attached names the Nodes that have one of its addresses, those being replaced included.
 	Attached []string
-	// Listed maps each Node in its status to the ports that the status says it was given there.
-	Listed map[string][]Port
-	// Heading is the Node to which it is being moved right now.
-	Heading string
-	// Left is the Node that an unfinished move is from.
-	Left string
+	// StatusPorts maps each Node in its status to the ports that the status says it was given there.
+	StatusPorts map[string][]Port
+	// MovingTo is the target of a move that is running now.
+	MovingTo string
+	// MovingFrom is the Node that an unfinished move is from.
+	MovingFrom string
 
 	// Ports are needed on the holder, unless no address is NATed.
 	Ports []Port
-	// Wishes are the ports of Services that wait to join it.
-	Wishes []Port
-	// Wishers are those Services' own Claims, which give the ports up on joining.
-	Wishers   []string
-	Selectors []labels.Selector
+	// WaitingPorts are the ports of Services that wait to join it.
+	WaitingPorts []Port
+	// WaitingGroups are the IDs of those Services' present Groups, which give the ports up on joining.
+	WaitingGroups []string
+	Selectors     []labels.Selector
 	// Endpoints, unless nil, are the only Nodes that can serve it.
 	Endpoints sets.Set[string]
 }
 
-// Decision is where one Claim belongs.
+// Decision is where one Group belongs.
 type Decision struct {
 	// Node is empty when there is nowhere.
 	Node string
-	// Reason is why the Claim leaves its holder, or would if it could. It is empty when all is well.
+	// Reason is why the Group leaves its holder, or would if it could. It is empty when all is well.
 	Reason Reason
-	// Stranded means that it stays on a poor holder, or has none, for want of a better.
-	Stranded bool
-	// Obstacles are what ruled the other Nodes out, when Stranded.
-	Obstacles []Reason
-	// Evicted names the Nodes that must leave its status at once.
-	Evicted []string
-	// Deferred means that its status must not be written until a rival has left one of its Nodes.
-	Deferred bool
-	// Clash is a port behind PortConflict or PortReserved, and Rival the Claim that has it.
-	Clash Port
-	Rival string
+	// NoBetterNode means that it stays on a poor holder, or has none, because no other Node will do.
+	NoBetterNode bool
+	// RuledOut says why the other Nodes will not do, when NoBetterNode is set.
+	RuledOut []Reason
+	// WithdrawFrom names the Nodes whose addresses must leave its status at once, because it may not have its ports there.
+	WithdrawFrom []string
+	// WaitForWithdrawal means that its status must not be written yet: another Group's status still has one of its ports.
+	WaitForWithdrawal bool
+	// ConflictPort is the port that caused PortConflict or PortReserved, and ConflictsWith the ID of the Group that has it.
+	ConflictPort  Port
+	ConflictsWith string
 }
 
-// exclusive reports whether the Claim takes its holder's ports.
-func (c *Claim) exclusive() bool {
-	return len(c.Addresses) == 0 || slices.ContainsFunc(c.Addresses, func(a Address) bool { return a.NAT })
+// takesHolderPorts reports whether the Group takes its holder's ports.
+func (g *Group) takesHolderPorts() bool {
+	return len(g.Addresses) == 0 || slices.ContainsFunc(g.Addresses, func(a Address) bool { return a.NAT })
 }
 
-// needs counts the addresses that the Node would have to take.
-func (c *Claim) needs(node string) (nat, routed int) {
-	for _, address := range c.Addresses {
+// roomNeeded counts the addresses that the Node would have to take.
+func (g *Group) roomNeeded(node string) (nat, routed int) {
+	for _, address := range g.Addresses {
 		switch {
 		case address.On == node:
 		case address.NAT:

@@ -58,8 +58,8 @@ func ParseClusterCIDR(flag string) ([]netip.Prefix, error) {
 	return ranges, nil
 }
 
-// HomeVPC returns the ID of the VPC that has most of the members' primary NICs, or "".
-func HomeVPC(members []Member) (home string) {
+// MainVPC returns the ID of the VPC that has most of the members' primary NICs, or "".
+func MainVPC(members []Member) (home string) {
 	counts := map[string]int{}
 	for _, member := range members {
 		if id := member.nic().VPCID; id != "" {
@@ -79,7 +79,7 @@ func (m Member) nic() oxideapi.NIC {
 }
 
 // ReadNetwork reads a custom router, by ID or by its name in the VPC. If the
-// operator must mend something first, the error is a kube.Warning.
+// operator must fix something first, the error is a kube.Warning.
 func ReadNetwork(ctx context.Context, api *oxideapi.Client, vpcID, nameOrID string) (Network, error) {
 	router, err := api.Router(ctx, vpcID, nameOrID)
 	switch {

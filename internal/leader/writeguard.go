@@ -8,8 +8,8 @@ import (
 
 var errNotLeading = errors.New("not sent: this process is not the leader")
 
-// fence lets writes through only while it is open.
-type fence struct {
+// writeGuard lets writes through only while this process leads, and until it shuts down.
+type writeGuard struct {
 	// leading catches a Lease that ran out while the process was paused or cut off.
 	leading func() bool
 	// mu is held for reading by each write under way.
@@ -18,24 +18,24 @@ type fence struct {
 }
 
 // close refuses further writes, and returns once those under way have been answered.
-func (f *fence) close() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.closed = true
+func (g *writeGuard) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = true
 }
 
-type fencedTransport struct {
-	fence *fence
-	next  http.RoundTripper
+type guardedTransport struct {
+	writeGuard *writeGuard
+	next       http.RoundTripper
 }
 
-func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (t guardedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodGet {
 		return t.next.RoundTrip(req)
 	}
-	t.fence.mu.RLock()
-	defer t.fence.mu.RUnlock()
-	if t.fence.closed || !t.fence.leading() {
+	t.writeGuard.mu.RLock()
+	defer t.writeGuard.mu.RUnlock()
+	if t.writeGuard.closed || !t.writeGuard.leading() {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
@@ -45,4 +45,4 @@ func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // WrappedRoundTripper lets client-go reach the transport's idle connections.
-func (t fencedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+func (t guardedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }

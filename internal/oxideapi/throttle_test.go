@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func waited(t *testing.T, b *brake, urgent bool) time.Duration {
+func waited(t *testing.T, b *throttle, urgent bool) time.Duration {
 	start := time.Now()
 	release, err := b.acquire(t.Context(), urgent)
 	if err != nil {
@@ -30,7 +30,7 @@ func TestOverloadSlowsEveryCaller(t *testing.T) {
 		"503 to a write":  {503, "", false, 0, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			b := newBrake(4, 0)
+			b := newThrottle(4, 0)
 			time.Sleep(time.Second)
 			b.observe(test.status, test.retryAfter, test.isRead)
 			urgent := waited(t, b, true)
@@ -43,7 +43,7 @@ func TestOverloadSlowsEveryCaller(t *testing.T) {
 
 func TestUnderARateCapAnUrgentCallOvertakesTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBrake(32, 1)
+		b := newThrottle(32, 1)
 		for range 20 {
 			go waited(t, b, false)
 		}

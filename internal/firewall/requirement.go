@@ -32,7 +32,7 @@ const (
 // protocols are those with ports that a rule can name.
 var protocols = []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP}
 
-var everywhere = map[corev1.IPFamily]netip.Prefix{
+var wholeFamily = map[corev1.IPFamily]netip.Prefix{
 	corev1.IPv4Protocol: netip.MustParsePrefix("0.0.0.0/0"),
 	corev1.IPv6Protocol: netip.MustParsePrefix("::/0"),
 }
@@ -42,8 +42,8 @@ type port struct {
 	number   int32
 }
 
-// Need is what one Service asks of the firewall.
-type Need struct {
+// Requirement is what one Service asks of the firewall.
+type Requirement struct {
 	// Warnings say what cannot be had, whatever the rules.
 	Warnings []kube.Warning
 
@@ -59,19 +59,19 @@ type Need struct {
 	restricted bool
 }
 
-// NeedOf reads a Service.
-func NeedOf(service *corev1.Service, reserved config.ReservedPorts) Need {
-	need := Need{service: service.Namespace + "/" + service.Name}
-	need.readPorts(service, reserved)
-	need.readSources(service)
-	return need
+// RequirementOf reads a Service.
+func RequirementOf(service *corev1.Service, reserved config.ReservedPorts) Requirement {
+	requirement := Requirement{service: service.Namespace + "/" + service.Name}
+	requirement.readPorts(service, reserved)
+	requirement.readSources(service)
+	return requirement
 }
 
-func (n *Need) warn(reason, format string, args ...any) {
-	n.Warnings = append(n.Warnings, kube.Warningf(reason, format, args...))
+func (r *Requirement) warn(reason, format string, args ...any) {
+	r.Warnings = append(r.Warnings, kube.Warningf(reason, format, args...))
 }
 
-func (n *Need) readPorts(service *corev1.Service, reserved config.ReservedPorts) {
+func (r *Requirement) readPorts(service *corev1.Service, reserved config.ReservedPorts) {
 	openReserved := strings.EqualFold(strings.TrimSpace(service.Annotations[OpenReservedPortsAnnotation]), "true")
 	var unsupported []port
 	for _, spec := range service.Spec.Ports {
@@ -81,48 +81,48 @@ func (n *Need) readPorts(service *corev1.Service, reserved config.ReservedPorts)
 			unsupported = append(unsupported, p)
 			continue
 		case reserved.Has(p.protocol, p.number) && !openReserved:
-			n.reserved = append(n.reserved, p)
+			r.reserved = append(r.reserved, p)
 		default:
-			n.ports = append(n.ports, p)
+			r.ports = append(r.ports, p)
 		}
 		if spec.NodePort != 0 {
-			n.nodePorts = append(n.nodePorts, port{spec.Protocol, spec.NodePort})
+			r.nodePorts = append(r.nodePorts, port{spec.Protocol, spec.NodePort})
 		}
 	}
 	if unsupported != nil {
-		n.warn(ReasonProtocol, "No Oxide firewall rule can name %s. Only a rule with no protocol filter admits it, and that opens every port. Use TCP or UDP.",
+		r.warn(ReasonProtocol, "No Oxide firewall rule can name %s. Only a rule with no protocol filter admits it, and that opens every port. Use TCP or UDP.",
 			enumerate(unsupported))
 	}
 }
 
-func (n *Need) readSources(service *corev1.Service) {
-	n.restricted = len(service.Spec.LoadBalancerSourceRanges) > 0 ||
+func (r *Requirement) readSources(service *corev1.Service) {
+	r.restricted = len(service.Spec.LoadBalancerSourceRanges) > 0 ||
 		strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]) != ""
 	for _, family := range service.Spec.IPFamilies {
-		n.families = append(n.families, everywhere[family])
+		r.families = append(r.families, wholeFamily[family])
 	}
-	slices.SortFunc(n.families, netip.Prefix.Compare)
-	if !n.restricted {
-		n.sources = n.families
+	slices.SortFunc(r.families, netip.Prefix.Compare)
+	if !r.restricted {
+		r.sources = r.families
 		return
 	}
 	ranges, err := sourceRanges(service)
 	if err != nil {
-		n.warn(ReasonBadRanges, "No port is opened until the source ranges are corrected: %v", err)
+		r.warn(ReasonBadRanges, "No port is opened until the source ranges are corrected: %v", err)
 		return
 	}
 	for _, family := range service.Spec.IPFamilies {
-		before := len(n.sources)
+		before := len(r.sources)
 		for _, block := range ranges {
-			if everywhere[family].Overlaps(block) {
-				n.sources = append(n.sources, block)
+			if wholeFamily[family].Overlaps(block) {
+				r.sources = append(r.sources, block)
 			}
 		}
-		if len(n.sources) == before {
-			n.warn(ReasonBadRanges, "No source range is %[1]s, so no port is opened to %[1]s clients. Add such a range; %[2]s admits all.", family, everywhere[family])
+		if len(r.sources) == before {
+			r.warn(ReasonBadRanges, "No source range is %[1]s, so no port is opened to %[1]s clients. Add such a range; %[2]s admits all.", family, wholeFamily[family])
 		}
 	}
-	slices.SortFunc(n.sources, netip.Prefix.Compare)
+	slices.SortFunc(r.sources, netip.Prefix.Compare)
 }
 
 func sourceRanges(service *corev1.Service) ([]netip.Prefix, error) {

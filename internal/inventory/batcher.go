@@ -16,8 +16,8 @@ const (
 	gapAfterError = time.Second
 )
 
-// merger turns concurrent cache misses into one fetch at a time.
-type merger struct {
+// batcher turns concurrent cache misses into one fetch at a time.
+type batcher struct {
 	ctx   context.Context // A batch outlives the caller that opened it.
 	fetch func(ctx context.Context, keys []string) error
 
@@ -35,20 +35,20 @@ type batch struct {
 	err  error
 }
 
-func newMerger(ctx context.Context, fetch func(context.Context, []string) error) *merger {
-	return &merger{ctx: ctx, fetch: fetch}
+func newBatcher(ctx context.Context, fetch func(context.Context, []string) error) *batcher {
+	return &batcher{ctx: ctx, fetch: fetch}
 }
 
 // until has keys fetched until satisfied reports true, or their fetch fails.
-func (m *merger) until(ctx context.Context, keys []string, satisfied func() bool) error {
+func (b *batcher) until(ctx context.Context, keys []string, satisfied func() bool) error {
 	for waited := false; !satisfied(); waited = true {
-		m.mu.Lock()
+		b.mu.Lock()
 		// The fetch under way may bring what is needed.
-		awaited, joined := m.running, false
+		awaited, joined := b.running, false
 		if awaited == nil || waited {
-			awaited, joined = m.join(keys), true
+			awaited, joined = b.join(keys), true
 		}
-		m.mu.Unlock()
+		b.mu.Unlock()
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -61,32 +61,32 @@ func (m *merger) until(ctx context.Context, keys []string, satisfied func() bool
 	return nil
 }
 
-func (m *merger) join(keys []string) *batch {
-	if m.next == nil {
-		m.next = &batch{keys: sets.New[string](), done: make(chan struct{})}
-		go m.run(m.next)
+func (b *batcher) join(keys []string) *batch {
+	if b.next == nil {
+		b.next = &batch{keys: sets.New[string](), done: make(chan struct{})}
+		go b.run(b.next)
 	}
-	m.next.keys.Insert(keys...)
-	return m.next
+	b.next.keys.Insert(keys...)
+	return b.next
 }
 
-func (m *merger) run(b *batch) {
-	m.turn.Lock()
-	defer m.turn.Unlock()
-	time.Sleep(max(gatherFor, time.Until(m.notBefore)))
+func (b *batcher) run(current *batch) {
+	b.turn.Lock()
+	defer b.turn.Unlock()
+	time.Sleep(max(gatherFor, time.Until(b.notBefore)))
 
-	m.mu.Lock()
-	m.running, m.next = b, nil
-	m.mu.Unlock()
+	b.mu.Lock()
+	b.running, b.next = current, nil
+	b.mu.Unlock()
 
-	b.err = m.fetch(m.ctx, b.keys.UnsortedList())
-	m.notBefore = time.Now().Add(batchGap)
-	if b.err != nil {
-		m.notBefore = time.Now().Add(gapAfterError)
+	current.err = b.fetch(b.ctx, current.keys.UnsortedList())
+	b.notBefore = time.Now().Add(batchGap)
+	if current.err != nil {
+		b.notBefore = time.Now().Add(gapAfterError)
 	}
 
-	m.mu.Lock()
-	m.running = nil
-	m.mu.Unlock()
-	close(b.done)
+	b.mu.Lock()
+	b.running = nil
+	b.mu.Unlock()
+	close(current.done)
 }

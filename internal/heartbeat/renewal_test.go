@@ -10,25 +10,25 @@ import (
 func TestJudge(t *testing.T) {
 	now := time.Now()
 	for name, test := range map[string]struct {
-		ages     []float64
-		suspects []string
-		together bool
+		ages              []float64
+		suspects          []string
+		controlPlaneFault bool
 	}{
 		"all on time":                            {ages: []float64{10.4, 5, 0}},
 		"one overdue while another gets through": {ages: []float64{12.1, 1, 5}, suspects: []string{"0"}},
 		"one overdue, and no witness yet":        {ages: []float64{12.1, 8}},
 		"the wait for a witness ends":            {ages: []float64{14.1, 8}, suspects: []string{"0"}},
 		"a few of many":                          {ages: []float64{13, 13, 0, 1, 2, 3, 4}, suspects: []string{"0", "1"}},
-		"over a third":                           {ages: []float64{13, 13, 0}, together: true},
-		"the start of an outage":                 {ages: []float64{14.1, 12, 10, 9, 8, 7, 6, 5}, together: true},
+		"over a third":                           {ages: []float64{13, 13, 0}, controlPlaneFault: true},
+		"the start of an outage":                 {ages: []float64{14.1, 12, 10, 9, 8, 7, 6, 5}, controlPlaneFault: true},
 	} {
-		beats := map[string]beat{}
+		renewals := map[string]renewal{}
 		for i, age := range test.ages {
-			beats[fmt.Sprint(i)] = beat{seenAt: now.Add(-time.Duration(age * float64(time.Second))), duration: KubeletLeaseDuration}
+			renewals[fmt.Sprint(i)] = renewal{seenAt: now.Add(-time.Duration(age * float64(time.Second))), duration: KubeletLeaseDuration}
 		}
-		suspects, together := judge(beats, now)
-		if slices.Sort(suspects); !slices.Equal(suspects, test.suspects) || together != test.together {
-			t.Errorf("%s: got %v, %t", name, suspects, together)
+		suspects, controlPlaneFault := findSilent(renewals, now)
+		if slices.Sort(suspects); !slices.Equal(suspects, test.suspects) || controlPlaneFault != test.controlPlaneFault {
+			t.Errorf("%s: got %v, %t", name, suspects, controlPlaneFault)
 		}
 	}
 }
@@ -36,18 +36,18 @@ func TestJudge(t *testing.T) {
 func TestARenewalCountsWhateverTheNodesClockSays(t *testing.T) {
 	now := time.Now()
 	slow := now.Add(-time.Hour)
-	b := beat{}.next(slow, KubeletLeaseDuration, now)
-	if b.beating(now) {
+	r := renewal{}.next(slow, KubeletLeaseDuration, now)
+	if r.current(now) {
 		t.Error("a Lease that is an hour old counts as fresh at first sight")
 	}
-	if suspects, _ := judge(map[string]beat{"slow": b}, now.Add(10*time.Second)); len(suspects) > 0 {
+	if suspects, _ := findSilent(map[string]renewal{"slow": r}, now.Add(10*time.Second)); len(suspects) > 0 {
 		t.Error("a kubelet is suspect before it has had the time to renew")
 	}
-	if b = b.next(slow.Add(10*time.Second), KubeletLeaseDuration, now); !b.beating(now) {
+	if r = r.next(slow.Add(10*time.Second), KubeletLeaseDuration, now); !r.current(now) {
 		t.Error("a renewal by a slow clock does not count")
 	}
 	later := now.Add(13 * time.Second)
-	if !b.next(b.renewTime, KubeletLeaseDuration, later).past(overdueAt, later) {
+	if !r.next(r.renewTime, KubeletLeaseDuration, later).past(overdueAt, later) {
 		t.Error("reading a Lease again counts as a renewal")
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 )
 
-// probe is one Node's exchange with the hook. Calls run beside the workers, so
+// hookState is one Node's exchange with the hook. Calls run beside the workers, so
 // one that hangs delays no other Node.
-type probe struct {
+type hookState struct {
 	mu       sync.Mutex
 	inFlight bool
 	answer   *answer
@@ -19,13 +19,13 @@ type probe struct {
 }
 
 // hookVerdict states the hook's latest answer.
-func (v *visit) hookVerdict() verdict {
-	if v.probe == nil {
-		v.probe = &probe{}
+func (v *nodeSync) hookVerdict() verdict {
+	if v.hookState == nil {
+		v.hookState = &hookState{}
 	}
-	v.probe.mu.Lock()
-	defer v.probe.mu.Unlock()
-	switch answer := v.probe.answer; {
+	v.hookState.mu.Lock()
+	defer v.hookState.mu.Unlock()
+	switch answer := v.hookState.answer; {
 	case answer == nil:
 		if last := lastCondition(v.node); last.Reason == reasonHook {
 			return verdict{reasonHook, last.Message}
@@ -40,8 +40,8 @@ func (v *visit) hookVerdict() verdict {
 }
 
 // askHook starts a call if one is due, and has the Node looked at again when it ends.
-func (v *visit) askHook(ctx context.Context, instance *inventory.Instance) {
-	p, node := v.probe, v.node
+func (v *nodeSync) askHook(ctx context.Context, instance *inventory.Instance) {
+	p, node := v.hookState, v.node
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.inFlight || p.answer != nil && p.answer.ready {
