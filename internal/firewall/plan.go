@@ -3,7 +3,6 @@ package firewall
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/oxidecomputer/oxide.go/oxide"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -87,8 +87,8 @@ func (c servicePlacement) rules(clusterID string, taken sets.Set[string]) []oxid
 	}
 	rules := c.allow(c.ports, targets)
 	for i := range rules {
-		rules[i].Name = oxideapi.FreeName(c.service, fmt.Sprint(clusterID, " ", i), taken.Has)
-		rules[i].Description = mark(clusterID, c.service)
+		rules[i].Name = ownership.RuleName(clusterID, c.service, i, taken.Has)
+		rules[i].Description = ownership.RuleDescription(clusterID, c.service)
 	}
 	slices.SortFunc(rules, byName)
 	return rules

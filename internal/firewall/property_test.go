@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
 
@@ -43,8 +44,8 @@ func (d dice) foreignRule(name string) sim.FirewallRule {
 	}
 	return sim.FirewallRule{
 		Name: name,
-		Description: pick(d, "", "caf\u00e9 <&> \"x\"\n", mark("ours2", "default/s0"), mark("our", "default/s1"),
-			"copied from "+mark("ours", "default/s0"), "[oxide-ccm/v2 cluster=ours service=default/s0]"),
+		Description: pick(d, "", "caf\u00e9 <&> \"x\"\n", ownership.RuleDescription("ours2", "default/s0"), ownership.RuleDescription("our", "default/s1"),
+			"copied from "+ownership.RuleDescription("ours", "default/s0"), "[oxide-ccm/v2 cluster=ours service=default/s0]"),
 		Action: pick(d, "allow", "deny"), Direction: pick(d, "inbound", "inbound", "outbound"), Status: pick(d, "enabled", "enabled", "disabled"),
 		Priority: pick[uint16](d, 0, 100, 65534, 65535), Targets: some(d, 2, selectors...),
 		Filters: sim.FirewallFilter{

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -114,7 +115,7 @@ func overlapping(rules []*inboundRule, clients *netipx.IPSet) (names []string) {
 		if isEmpty(intersection(rule.sources, clients)) {
 			continue
 		}
-		if _, service := owner(rule.FirewallRule); service != "" {
+		if _, service := ownership.RuleOwner(rule.Description); service != "" {
 			names = append(names, "the rule of Service "+service)
 		} else {
 			names = append(names, "rule "+rule.Name)
@@ -134,7 +135,7 @@ func (r Requirement) suggest(ports []port, nic NIC) []oxideapi.FirewallRule {
 	}
 	for i, rule := range rules {
 		// The content is hashed, so that the rule for a port added later has a name of its own.
-		rules[i].Name = oxideapi.FreeName(r.service, fmt.Sprint(target, rule.Filters), func(string) bool { return false })
+		rules[i].Name = ownership.FreeName(r.service, fmt.Sprint(target, rule.Filters), func(string) bool { return false })
 		rules[i].Description = "Service " + r.service
 	}
 	return rules

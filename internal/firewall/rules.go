@@ -1,14 +1,13 @@
 package firewall
 
 import (
-	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -19,26 +18,11 @@ const (
 	maxEntries = 256
 )
 
-// markPattern matches the mark of ownership. Every later release must read it.
-var markPattern = regexp.MustCompile(`^\[oxide-ccm/v1 cluster=(\S+) service=(\S+)\]`)
-
-func mark(clusterID, service string) string {
-	return fmt.Sprintf("[oxide-ccm/v1 cluster=%s service=%s] Edits are undone.", clusterID, service)
-}
-
-// owner returns the cluster and the Service that a rule was made for, if any.
-func owner(rule oxideapi.FirewallRule) (clusterID, service string) {
-	if match := markPattern.FindStringSubmatch(rule.Description); match != nil {
-		return match[1], match[2]
-	}
-	return "", ""
-}
-
 // split parts a cluster's rules, by Service, from all others.
 func split(clusterID string, rules []oxideapi.FirewallRule) (ours map[string][]oxideapi.FirewallRule, foreign []oxideapi.FirewallRule) {
 	ours = map[string][]oxideapi.FirewallRule{}
 	for _, rule := range rules {
-		if cluster, service := owner(rule); service != "" && cluster == clusterID {
+		if cluster, service := ownership.RuleOwner(rule.Description); service != "" && cluster == clusterID {
 			ours[service] = append(ours[service], rule)
 		} else {
 			foreign = append(foreign, rule)

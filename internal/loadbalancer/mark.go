@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
 )
 
 const (
@@ -108,5 +108,5 @@ func unmarked(description string) string {
 // addressName gives the same name to every try at one allocation, so that a
 // lost reply cannot double it, and different names to different owners.
 func addressName(cluster string, o owner, w want, taken func(name string) bool) string {
-	return oxideapi.FreeName(o.namespace+"/"+o.name, fmt.Sprintf("%q %t %s %s %q", cluster, o.shared, w.family, w.ip, w.pool), taken)
+	return ownership.FreeName(o.namespace+"/"+o.name, fmt.Sprintf("%q %t %s %s %q", cluster, o.shared, w.family, w.ip, w.pool), taken)
 }

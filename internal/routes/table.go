@@ -1,19 +1,15 @@
 package routes
 
 import (
-	"fmt"
 	"net/netip"
-	"regexp"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
-
-// markPattern matches the mark of ownership. Every later release must read it.
-var markPattern = regexp.MustCompile(`^\[oxide-ccm/v1 cluster=(\S+) node=(\S+)\]`)
 
 // table is a router's routes, parted by owner.
 type table struct {
@@ -28,8 +24,8 @@ func newTable(clusterID string, routes []oxideapi.Route) table {
 	t := table{clusterID, map[string][]oxideapi.Route{}, map[netip.Prefix][]oxideapi.Route{}, sets.New[string]()}
 	for _, route := range routes {
 		t.names.Insert(route.Name)
-		if mark := markPattern.FindStringSubmatch(route.Description); mark != nil && mark[1] == clusterID {
-			t.ours[mark[2]] = append(t.ours[mark[2]], route)
+		if cluster, node := ownership.RouteOwner(route.Description); node != "" && cluster == clusterID {
+			t.ours[node] = append(t.ours[node], route)
 		} else {
 			t.foreign[route.Destination] = append(t.foreign[route.Destination], route)
 		}
@@ -70,8 +66,8 @@ func (t table) missing(m Member) (routes []oxideapi.Route) {
 func (t table) newRoute(m Member, block netip.Prefix) oxideapi.Route {
 	instance := string(m.Instance.Name)
 	return oxideapi.Route{
-		Name:        oxideapi.FreeName(m.Node.Name, fmt.Sprintln(t.clusterID, instance, block), t.names.Has),
-		Description: fmt.Sprintf("[oxide-ccm/v1 cluster=%s node=%s]", t.clusterID, m.Node.Name),
+		Name:        ownership.RouteName(t.clusterID, m.Node.Name, instance, block, t.names.Has),
+		Description: ownership.RouteDescription(t.clusterID, m.Node.Name),
 		Destination: block, Instance: instance,
 	}
 }

@@ -1,4 +1,4 @@
-package oxideapi
+package ownership
 
 import (
 	"crypto/sha256"
