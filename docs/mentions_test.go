@@ -9,7 +9,8 @@ import (
 	"testing"
 
 	"github.com/oxideccm/oxide-ccm/internal/instances"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 )
 
@@ -53,10 +54,10 @@ func TestMentionedMetricsExist(t *testing.T) {
 
 func TestMentionedLabelsAndAnnotationsExist(t *testing.T) {
 	keys := []string{
-		instances.ProjectLabel, instances.SiloLabel, instances.CPUPlatformLabel, loadbalancer.RestartAnnotation,
+		instances.ProjectLabel, instances.SiloLabel, instances.CPUPlatformLabel, plan.RestartAnnotation,
 		instances.ProjectIDAnnotation, instances.InstanceIDAnnotation, instances.ReleasedAnnotation, instances.AdoptedAnnotation,
 	}
-	for _, annotation := range loadbalancer.Annotations {
+	for _, annotation := range request.Annotations {
 		keys = append(keys, annotation.Key)
 	}
 	eachMention(t, `[^.](oxide\.computer/[a-z-]+)`, func(_, key string) bool { return slices.Contains(keys, key) })

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	_ "github.com/oxideccm/oxide-ccm/internal/provider" // registers every metric
 )
@@ -22,7 +22,7 @@ func annotationsPage() string {
 		"[Services](services.md) explains them. Spaces around a value and the case of a keyword make no difference.\n" +
 		"A bad value keeps the working address and gives a Warning, and so does an unknown key under `oxide.computer/`.\n\n" +
 		"| Annotation | Example | Meaning |\n|---|---|---|\n"
-	for _, a := range loadbalancer.Annotations {
+	for _, a := range request.Annotations {
 		page += fmt.Sprintf("| `%s` | `%s` | %s |\n", a.Key, a.Example, a.Meaning)
 	}
 	return page

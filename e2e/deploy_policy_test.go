@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 )
 
 const deployPolicy = "oxide-ccm-annotations"
@@ -64,7 +64,7 @@ func TestAdmissionPolicy(t *testing.T) {
 		for valid, services := range deployPolicyCases() {
 			for _, service := range services {
 				admission := deployDryRun(t, env, service)
-				_, parse := loadbalancer.Parse(service)
+				_, parse := request.Parse(service)
 				if deployRefuses(t, admission) == valid || (parse == nil) != valid {
 					t.Errorf("%q on %v: want valid = %v\npolicy: %v\nparser: %v", service.Annotations, service.Spec.IPFamilies, valid, admission, parse)
 				}
@@ -106,7 +106,7 @@ func TestAdmissionPolicy(t *testing.T) {
 			out := deployKubectl(t, env, "annotate --dry-run=server service typo oxide.computer/floating-ip-pol=a")
 			return harness.Unless(strings.Contains(out, "ignores the annotation oxide.computer/floating-ip-pol"), "kubectl printed %q", out)
 		})
-		for _, known := range loadbalancer.Annotations {
+		for _, known := range request.Annotations {
 			deployKubectl(t, env, "annotate --dry-run=server --warnings-as-errors service typo "+known.Key+"=")
 		}
 	})

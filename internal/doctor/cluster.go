@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 )
 
 const listTimeout = 30 * time.Second
@@ -72,7 +72,7 @@ func (c *cluster) list(ctx context.Context, client kubernetes.Interface) (err er
 	}
 	local := sets.New[string]()
 	c.services, err = listAll(ctx, client.CoreV1().Services(metav1.NamespaceAll).List, func(service *corev1.Service) bool {
-		if loadbalancer.Wanted(service) && service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
+		if request.FollowsEndpoints(service) {
 			local.Insert(nameOf(service))
 		}
 		return service.Spec.Type == corev1.ServiceTypeLoadBalancer
@@ -81,7 +81,7 @@ func (c *cluster) list(ctx context.Context, client kubernetes.Interface) (err er
 		return err
 	}
 	c.slices, err = listAll(ctx, client.DiscoveryV1().EndpointSlices(metav1.NamespaceAll).List, func(slice *discoveryv1.EndpointSlice) bool {
-		return local.Has(slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName])
+		return local.Has(request.ServiceOf(slice).String())
 	})
 	return err
 }
@@ -109,7 +109,7 @@ func nameOf(service *corev1.Service) string { return service.Namespace + "/" + s
 
 // served returns the Services that the controller looks after.
 func (c cluster) served() []*corev1.Service {
-	return slices.DeleteFunc(slices.Clone(c.services), func(service *corev1.Service) bool { return !loadbalancer.Wanted(service) })
+	return slices.DeleteFunc(slices.Clone(c.services), func(service *corev1.Service) bool { return !request.NeedsLoadBalancer(service) })
 }
 
 func (s *session) checkKubernetes(context.Context) []Finding {

@@ -11,7 +11,8 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -35,9 +36,9 @@ type session struct {
 	// lookups counts the reads of single instances.
 	lookups int
 
-	pools     map[oxideapi.Kind]map[string]oxideapi.Pool
+	pools     map[addresses.PoolKey]oxideapi.Pool
 	linked    map[oxideapi.Kind][]oxideapi.LinkedPool
-	forecasts []loadbalancer.Forecast
+	forecasts []plan.Forecast
 	unclaimed []oxideapi.Address
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/firewall"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -73,7 +73,7 @@ func (s *session) unreadableRules(err error) Finding {
 	return warn(firewall.ReasonUnchecked, "The rules cannot be judged: %v", err).withRemedy("Upgrade the controller.")
 }
 
-func (s *session) reviewService(f loadbalancer.Forecast, vpcs map[string]vpcRules) (findings []Finding) {
+func (s *session) reviewService(f plan.Forecast, vpcs map[string]vpcRules) (findings []Finding) {
 	name, requirement := nameOf(f.Service), firewall.RequirementOf(f.Service, s.cfg.LoadBalancer.ReservedPorts)
 	for _, warning := range requirement.Warnings {
 		findings = append(findings, fromWarning(name, warning))

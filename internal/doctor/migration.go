@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 )
 
 // checkMigration says what becomes of the floating IPs of Oxide's own CCM.
@@ -28,7 +28,7 @@ func (s *session) checkMigration(context.Context) (findings []Finding) {
 	return findings
 }
 
-func inheritance(f loadbalancer.Forecast) Finding {
+func inheritance(f plan.Forecast) Finding {
 	address, d := ips(f.Inherited), f.Decision
 	switch {
 	case d.Node == "" && (d.Reason == placement.PortReserved || len(d.WithdrawFrom) > 0):
@@ -41,7 +41,7 @@ func inheritance(f loadbalancer.Forecast) Finding {
 		return warn("WouldMove", "%s would be taken over and moved to Node %s, since %s has port %s on its Node too", address, d.Node, d.ConflictsWith, d.ConflictPort).
 			withRemedy(expectMove)
 	case d.Reason != "" && !d.NoBetterNode:
-		return warn("WouldMove", "%s would be taken over and moved to Node %s; its Node is ruled out because %s", address, d.Node, f.Why).withRemedy(expectMove)
+		return warn("WouldMove", "%s would be taken over and moved to Node %s; its Node is ruled out because %s", address, d.Node, plan.Explain(d.Reason)).withRemedy(expectMove)
 	}
 	return ok("Inheritable", "%s would be taken over in place", address)
 }

@@ -8,14 +8,15 @@ import (
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
 var poolNoun = map[oxideapi.Kind]string{oxideapi.FloatingIP: "IP pool", oxideapi.ExternalSubnet: "subnet pool"}
 
 func (s *session) checkPools(ctx context.Context) (findings []Finding) {
-	s.pools, s.linked = map[oxideapi.Kind]map[string]oxideapi.Pool{}, map[oxideapi.Kind][]oxideapi.LinkedPool{}
+	s.pools, s.linked = map[addresses.PoolKey]oxideapi.Pool{}, map[oxideapi.Kind][]oxideapi.LinkedPool{}
 	for _, kind := range oxideapi.Kinds {
 		findings = append(findings, s.listPools(ctx, kind))
 		findings = append(findings, s.viewNamedPools(ctx, kind)...)
@@ -54,13 +55,12 @@ const linkDefaultPool = "Have the rack's operator make a pool the silo's default
 func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findings []Finding) {
 	users := map[string][]string{}
 	for _, service := range s.cluster().served() {
-		if request, err := loadbalancer.Parse(service); err == nil && request.Kind == kind {
-			for _, name := range request.Pools {
+		if asked, err := request.Parse(service); err == nil && asked.Kind == kind {
+			for _, name := range asked.Pools {
 				users[name] = append(users[name], nameOf(service))
 			}
 		}
 	}
-	s.pools[kind] = map[string]oxideapi.Pool{}
 	for _, name := range slices.Sorted(maps.Keys(users)) {
 		subject := poolNoun[kind] + " " + name
 		switch pool, err := s.api.Addresses(kind).Pool(ctx, name); {
@@ -70,7 +70,7 @@ func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findi
 		case err != nil:
 			return append(findings, unreadable(subject, err))
 		default:
-			s.pools[kind][name] = pool
+			s.pools[addresses.PoolKey{Kind: kind, NameOrID: name}] = pool
 			findings = append(findings, ok("Linked", "It is IP%s and linked to the silo; named by %s", pool.Version, firstFew(users[name])).about(subject))
 		}
 	}

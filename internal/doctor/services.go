@@ -4,28 +4,53 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/oxideccm/oxide-ccm/internal/instances"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
 var noServices = skip("NoServices", "The cluster has no LoadBalancer Service for this controller")
 
-func (s *session) checkServices(ctx context.Context) (findings []Finding) {
+// snapshot reads the project's addresses, and puts all that doctor has read into the planner's terms.
+func (s *session) snapshot(ctx context.Context) (plan.Snapshot, error) {
 	c := s.cluster()
-	snapshot := loadbalancer.Snapshot{Config: s.cfg, Inventory: s.inv, Nodes: c.nodes, Services: c.services, Slices: c.slices, Pools: s.pools}
-	for _, kind := range oxideapi.Kinds {
-		addresses, err := s.api.Addresses(kind).List(ctx, s.inv.Project().ID)
-		if err != nil {
-			return []Finding{unreadable("the project's "+string(kind)+"s", err)}
-		}
-		snapshot.Addresses = append(snapshot.Addresses, addresses...)
+	snapshot := plan.Snapshot{
+		Settings: s.cfg.LoadBalancer, ClusterID: s.cfg.ClusterID, Services: c.services,
+		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{},
 	}
-	s.forecasts, s.unclaimed = loadbalancer.Preview(snapshot)
+	for _, node := range c.nodes {
+		if id := instances.ID(node); id != "" {
+			snapshot.Nodes = append(snapshot.Nodes, plan.Node{Node: node, Instance: s.inv.Get(id)})
+		}
+	}
+	for _, slice := range c.slices {
+		service := request.ServiceOf(slice)
+		snapshot.EndpointSlices[service] = append(snapshot.EndpointSlices[service], slice)
+	}
+	cache := addresses.NewCache(s.api, s.cfg.ClusterID)
+	err := cache.Refresh(ctx, s.inv.Project().ID, time.Now())
+	snapshot.Addresses = cache.Snapshot()
+	snapshot.Addresses.Pools = s.pools
+	return snapshot, err
+}
+
+func (s *session) checkServices(ctx context.Context) (findings []Finding) {
+	snapshot, err := s.snapshot(ctx)
+	if err != nil {
+		return []Finding{unreadable("the project's floating IPs and external subnets", err)}
+	}
+	s.forecasts, s.unclaimed = plan.Preview(snapshot)
 	if len(s.forecasts) == 0 {
 		return []Finding{noServices}
 	}
-	slices.SortFunc(s.forecasts, func(a, b loadbalancer.Forecast) int { return strings.Compare(nameOf(a.Service), nameOf(b.Service)) })
+	slices.SortFunc(s.forecasts, func(a, b plan.Forecast) int { return strings.Compare(nameOf(a.Service), nameOf(b.Service)) })
 	for _, f := range s.forecasts {
 		name := nameOf(f.Service)
 		for _, warning := range f.Warnings {
@@ -38,7 +63,7 @@ func (s *session) checkServices(ctx context.Context) (findings []Finding) {
 	return findings
 }
 
-func fails(f loadbalancer.Forecast) bool {
+func fails(f plan.Forecast) bool {
 	for _, warning := range f.Warnings {
 		if advice[warning.Reason].status == Fail {
 			return true
@@ -47,16 +72,16 @@ func fails(f loadbalancer.Forecast) bool {
 	return false
 }
 
-func (s *session) serviceState(f loadbalancer.Forecast) Finding {
-	request, _ := loadbalancer.Parse(f.Service)
-	for _, name := range request.Pools {
-		if _, found := s.pools[request.Kind][name]; !found {
-			return skip("Blocked", "Needs %s %s", poolNoun[request.Kind], name)
+func (s *session) serviceState(f plan.Forecast) Finding {
+	asked, _ := request.Parse(f.Service)
+	for _, name := range asked.Pools {
+		if _, found := s.pools[addresses.PoolKey{Kind: asked.Kind, NameOrID: name}]; !found {
+			return skip("Blocked", "Needs %s %s", poolNoun[asked.Kind], name)
 		}
 	}
 	for _, wanted := range f.Allocations {
-		if wanted.Pool == "" && !wanted.IP.IsValid() && s.lacksDefaultPool(request.Kind, wanted.Version) {
-			return fail("NoDefaultPool", "It names no pool, and the silo has no default IP%s %s", wanted.Version, poolNoun[request.Kind]).withRemedy(linkDefaultPool)
+		if wanted.Pool == "" && !wanted.IP.IsValid() && s.lacksDefaultPool(asked.Kind, wanted.Version) {
+			return fail("NoDefaultPool", "It names no pool, and the silo has no default IP%s %s", wanted.Version, poolNoun[asked.Kind]).withRemedy(linkDefaultPool)
 		}
 	}
 	const ifItLasts = "If the controller is running and this lasts, read the Service's events: they tell of an empty pool, a missing role or a stuck address."
@@ -72,16 +97,16 @@ func (s *session) serviceState(f loadbalancer.Forecast) Finding {
 	case detached(f):
 		return warn("Pending", "%s is not attached yet", ips(f.Addresses)).withRemedy(ifItLasts)
 	}
-	return ok("Served", "%s %s is on Node %s", request.Kind, ips(f.Addresses), f.Decision.Node)
+	return ok("Served", "%s %s is on Node %s", asked.Kind, ips(f.Addresses), f.Decision.Node)
 }
 
-func detached(f loadbalancer.Forecast) bool {
+func detached(f plan.Forecast) bool {
 	return slices.ContainsFunc(f.Addresses, func(a oxideapi.Address) bool { return a.InstanceID == "" })
 }
 
-func ips(addresses []oxideapi.Address) string {
-	texts := make([]string, len(addresses))
-	for i, a := range addresses {
+func ips(list []oxideapi.Address) string {
+	texts := make([]string, len(list))
+	for i, a := range list {
 		texts[i] = a.IP.String()
 	}
 	return strings.Join(texts, " and ")

@@ -32,6 +32,14 @@ type Address struct {
 	Created    time.Time
 }
 
+// FamilyOf returns an address's IP version.
+func FamilyOf(ip netip.Addr) oxide.IpVersion {
+	if ip.Is6() {
+		return oxide.IpVersionV6
+	}
+	return oxide.IpVersionV4
+}
+
 // Allocation asks for a new Address: IP if valid, else one from Pool if set, else one of Version.
 type Allocation struct {
 	Name, Description string

@@ -1,0 +1,95 @@
+// Package addresses caches the project's floating IPs and external subnets.
+package addresses
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/oxidecomputer/oxide.go/oxide"
+
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// Address is an address of the project, ours or not. It is shared, so never change it.
+type Address struct {
+	oxideapi.Address
+	// Mark is the zero value unless the address is this cluster's.
+	Mark ownership.AddressMark
+}
+
+// New reads the mark of an address, as the cluster sees it.
+func New(clusterID string, read oxideapi.Address) *Address {
+	a := &Address{Address: read}
+	if mark, ok := ownership.ParseAddressMark(read.Description); ok && mark.ClusterID == clusterID {
+		a.Mark = mark
+	}
+	return a
+}
+
+// Ours reports that the address has this cluster's mark.
+func (a *Address) Ours() bool { return a.Mark.ClusterID != "" }
+
+// FromOxideCCM reports that Oxide's own CCM made the address, and that no cluster has taken it over.
+func (a *Address) FromOxideCCM() bool {
+	return a.Kind == oxideapi.FloatingIP && a.Description == ownership.OxideCCMDescription
+}
+
+// Family returns the address's IP version.
+func (a *Address) Family() oxide.IpVersion { return oxideapi.FamilyOf(a.IP) }
+
+// PoolKey is a pool as a Service names it.
+type PoolKey struct {
+	Kind     oxideapi.Kind
+	NameOrID string
+}
+
+// Snapshot is the project's addresses at one moment.
+type Snapshot struct {
+	// ProjectID is empty until they have been listed.
+	ProjectID string
+	// ListedAt is when the last complete list began. It has every address that was made before then.
+	ListedAt time.Time
+	// Pools has those that have been looked up.
+	Pools map[PoolKey]oxideapi.Pool
+
+	all     []*Address
+	byIP    map[netip.Addr]*Address
+	byOwner map[ownership.Owner][]*Address
+}
+
+// With returns a Snapshot that has these addresses, in place of any that it had.
+func (s Snapshot) With(all []*Address) Snapshot {
+	s.all = slices.SortedFunc(slices.Values(all), func(a, b *Address) int {
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
+	})
+	s.byIP, s.byOwner = make(map[netip.Addr]*Address, len(all)), map[ownership.Owner][]*Address{}
+	for _, a := range s.all {
+		s.byIP[a.IP] = a
+		if a.Ours() {
+			s.byOwner[a.Mark.Owner] = append(s.byOwner[a.Mark.Owner], a)
+		}
+	}
+	return s
+}
+
+// All returns every address, oldest first.
+func (s Snapshot) All() []*Address { return s.all }
+
+// OwnedBy returns this cluster's addresses with that owner, oldest first.
+func (s Snapshot) OwnedBy(owner ownership.Owner) []*Address { return s.byOwner[owner] }
+
+// ByIP returns the address with that IP, or nil.
+func (s Snapshot) ByIP(ip netip.Addr) *Address { return s.byIP[ip] }
+
+// Named returns the address with that name or ID, or nil.
+func (s Snapshot) Named(kind oxideapi.Kind, nameOrID string) *Address {
+	for _, a := range s.all {
+		if a.Kind == kind && (a.Name == nameOrID || a.ID == nameOrID) {
+			return a
+		}
+	}
+	return nil
+}

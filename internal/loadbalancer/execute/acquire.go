@@ -1,0 +1,113 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// acquire tries every step, so that an impossible one does not block the rest.
+func (e *Executor) acquire(ctx context.Context, action plan.Acquire) error {
+	return inParallel(len(action.Steps), func(i int) error {
+		switch step := action.Steps[i].(type) {
+		case plan.FindPool:
+			return e.findPool(ctx, step)
+		case plan.FindAddress:
+			return e.findAddress(ctx, step)
+		case plan.Allocate:
+			return e.allocate(ctx, step, action.Services)
+		case plan.SetMark:
+			return e.setMark(ctx, step, action.Services)
+		default:
+			return fmt.Errorf("unknown step %T", step)
+		}
+	})
+}
+
+func (e *Executor) findPool(ctx context.Context, step plan.FindPool) error {
+	// Services created together tend to name one pool.
+	_, err, _ := e.poolLookups.Do(step.String(), func() (any, error) {
+		pool, err := e.API.Addresses(step.Kind).Pool(ctx, step.NameOrID)
+		if err == nil {
+			e.Addresses.PutPool(step.PoolKey, pool)
+		}
+		return struct{}{}, err
+	})
+	if err != nil {
+		return plan.StepFailed("find pool "+step.NameOrID, err)
+	}
+	return nil
+}
+
+func (e *Executor) findAddress(ctx context.Context, step plan.FindAddress) error {
+	// Unlike a read by ID, a list cannot bring in another project's address.
+	err := e.ListAddresses(ctx, time.Now())
+	if err == nil && e.Addresses.Snapshot().Named(oxideapi.FloatingIP, step.NameOrID) == nil {
+		err = plan.ErrNoSuchAddress
+	}
+	if err != nil {
+		return plan.StepFailed(step.String(), err)
+	}
+	return nil
+}
+
+func (e *Executor) allocate(ctx context.Context, step plan.Allocate, services []*corev1.Service) (err error) {
+	api, project := e.API.Addresses(step.Kind), e.Inventory.Project().ID
+	var created oxideapi.Address
+	if step.LostIP.IsValid() {
+		again := step.Allocation
+		again.IP = step.LostIP
+		// Only Oxide's word that the IP is taken is reason enough to change the Service's address.
+		if created, err = api.Create(ctx, project, again); err != nil && !oxideapi.IsInvalid(err) {
+			return errors.Join(plan.StepFailed(fmt.Sprintf("allocate %s again", step.LostIP), err), plan.ErrLostIPMayBeFree)
+		}
+	}
+	if !step.LostIP.IsValid() || err != nil {
+		created, err = api.Create(ctx, project, step.Allocation)
+	}
+	if err != nil {
+		if oxideapi.IsAlreadyExists(err) {
+			// The next pass then sees what has the name.
+			_ = e.ListAddresses(ctx, time.Now())
+		}
+		return plan.StepFailed(fmt.Sprintf("allocate an IP%s %s", step.Version, step.Kind), err)
+	}
+	if step.Pool != "" {
+		// The name may have passed to another pool since we looked it up. With the old pool's ID in
+		// the cache, the new address would never satisfy the request, and be replaced for ever.
+		key := addresses.PoolKey{Kind: step.Kind, NameOrID: step.Pool}
+		e.Addresses.PutPool(key, oxideapi.Pool{ID: created.PoolID, Version: oxideapi.FamilyOf(created.IP)})
+	}
+	e.Addresses.Put(created)
+	e.note(services, "AddressAllocated", fmt.Sprintf("Allocated %s %s (%s)", created.Kind, created.IP, created.Name))
+	return nil
+}
+
+func (e *Executor) setMark(ctx context.Context, step plan.SetMark, services []*corev1.Service) error {
+	if step.Mark.Borrowed {
+		// Oxide has no conditional write, so of two Services that borrow one address, one must go first.
+		e.borrowing.Lock()
+		defer e.borrowing.Unlock()
+	}
+	now, err := e.reread(ctx, e.API, step.Address)
+	if err != nil {
+		return err
+	}
+	if !now.Ours() && now.InstanceID != step.Address.InstanceID {
+		return errOutdated
+	}
+	if err := e.setDescription(ctx, now, step.Mark.AddTo(now.Description)); err != nil {
+		return plan.StepFailed("mark "+now.Name, err)
+	}
+	if now.FromOxideCCM() {
+		e.note(services, "AddressInherited", fmt.Sprintf("Took over floating IP %s (%s) from Oxide's own CCM", now.IP, now.Name))
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/oxidecomputer/oxide.go/oxide"
+
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// The calls on one address. Each keeps the address cache true, whatever its outcome.
+
+// ListAddresses brings the address cache up to date with a list begun after since.
+func (e *Executor) ListAddresses(ctx context.Context, since time.Time) error {
+	defer e.Wake.Send()
+	return e.Addresses.Refresh(ctx, e.Inventory.Project().ID, since)
+}
+
+// reread reads an address before a write, and fails unless it is still marked as it was.
+// Oxide has no conditional write, so this is the nearest that we can get to one.
+func (e *Executor) reread(ctx context.Context, api *oxideapi.Client, a *addresses.Address) (*addresses.Address, error) {
+	start := time.Now()
+	read, err := api.Addresses(a.Kind).View(ctx, "", a.ID)
+	// A lost role gives a 404 too, so only a list may remove an address from the cache.
+	if oxideapi.IsNotFound(err) && e.ListAddresses(ctx, start) == nil {
+		return nil, errOutdated
+	}
+	if err != nil {
+		return nil, err
+	}
+	now := e.Addresses.Put(read)
+	if now.Description != a.Description {
+		return now, errOutdated
+	}
+	return now, nil
+}
+
+func (e *Executor) setDescription(ctx context.Context, a *addresses.Address, description string) error {
+	written, err := e.API.Addresses(a.Kind).Describe(ctx, a.ID, description)
+	if err == nil {
+		e.Addresses.Edit(a.ID, func(a *oxideapi.Address) { a.Description = written.Description })
+	}
+	return err
+}
+
+func (e *Executor) detach(ctx context.Context, api *oxideapi.Client, a *addresses.Address) error {
+	err := api.Addresses(a.Kind).Detach(ctx, a.ID)
+	if err == nil {
+		e.Addresses.Edit(a.ID, func(a *oxideapi.Address) { a.InstanceID = "" })
+		return nil
+	}
+	if !oxideapi.IsRefused(err) {
+		return fmt.Errorf("detaching %s: %w", a.IP, err)
+	}
+	state, remedy := "in an unknown state", "it is retried until the instance settles or its sled is reachable"
+	if holder, _ := e.Inventory.Read(ctx, a.InstanceID); holder != nil {
+		state = fmt.Sprintf("%s, which is %s", holder.Name, holder.RunState)
+		if holder.RunState == oxide.InstanceStateFailed {
+			remedy = "stop or delete the instance, or set loadBalancer.fenceFailedHolder"
+		}
+	}
+	warning := kube.Warningf("AddressStuck", "Oxide will not detach %s from instance %s; %s: %v", a.IP, state, remedy, err)
+	return plan.StuckError{Warning: warning, InstanceID: a.InstanceID}
+}
+
+func (e *Executor) attach(ctx context.Context, api *oxideapi.Client, a *addresses.Address, to *plan.Node) error {
+	err := api.Addresses(a.Kind).Attach(ctx, a.ID, to.Instance.Id)
+	if err == nil {
+		e.Addresses.Edit(a.ID, func(a *oxideapi.Address) { a.InstanceID = to.Instance.Id })
+		e.attachBackoff.reset(to.Name)
+		return nil
+	}
+	now, readErr := e.reread(ctx, api, a)
+	switch {
+	case errors.Is(readErr, errOutdated):
+		return errOutdated
+	case readErr != nil:
+	case now.InstanceID == to.Instance.Id && oxideapi.IsAmbiguous(err):
+		// Only the reply was lost.
+		return nil
+	case now.InstanceID != "":
+		return errOutdated
+	case oxideapi.IsRefused(err) || oxideapi.IsNotFound(err):
+		e.attachBackoff.extend(to.Name)
+	}
+	return fmt.Errorf("attaching %s to Node %s: %w", a.IP, to.Name, err)
+}
+
+func (e *Executor) delete(ctx context.Context, a *addresses.Address) error {
+	start := time.Now()
+	err := e.API.Addresses(a.Kind).Delete(ctx, a.ID)
+	if err == nil {
+		e.Addresses.Remove(a.ID)
+		return nil
+	}
+	// It may be our own first try that deleted it.
+	if oxideapi.IsNotFound(err) && e.ListAddresses(ctx, start) == nil && e.Addresses.Snapshot().Named(a.Kind, a.ID) == nil {
+		return nil
+	}
+	return fmt.Errorf("deleting %s: %w", a.IP, err)
+}

@@ -1,0 +1,117 @@
+// Package execute carries out the Actions of a plan: it makes the calls, backs off after a failure, and
+// checks at the last moment that what the plan assumed still holds.
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/oxideccm/oxide-ccm/internal/inventory"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// kubernetesTimeout bounds each call to the API server.
+const kubernetesTimeout = 10 * time.Second
+
+// errOutdated ends a job whose plan no longer fits the facts. It is not reported: the next pass plans anew.
+var errOutdated = errors.New("things changed since the plan was made")
+
+// Dependencies are what an Executor works with.
+type Dependencies struct {
+	ClusterID string
+	Client    kubernetes.Interface
+	API       *oxideapi.Client
+	Inventory *inventory.Inventory
+	Addresses *addresses.Cache
+	Services  *ServiceCache
+	Events    *kube.Reporter
+	// Wake is sent when a job ends or the addresses have been listed, so that there is a new pass.
+	Wake kube.Signal
+}
+
+// Executor runs Actions in the background. Only one goroutine may call Jobs, Start and Wait.
+type Executor struct {
+	Dependencies
+	jobs          *jobs
+	statuses      *statusWriter
+	attachBackoff attachBackoff
+	poolLookups   singleflight.Group
+	borrowing     sync.Mutex
+}
+
+// New returns an Executor.
+func New(d Dependencies) *Executor {
+	return &Executor{Dependencies: d, jobs: newJobs(d.Wake), statuses: newStatusWriter(d.Client, d.Services), attachBackoff: newAttachBackoff()}
+}
+
+// Jobs returns the jobs for a Snapshot. Call it before reading the caches: a job that it
+// shows as ended has then left all its effects in them.
+func (e *Executor) Jobs() map[plan.JobKey]plan.Job {
+	e.statuses.forgetIdleLimiters()
+	return e.jobs.collect()
+}
+
+// InAttachBackoff reports that Oxide recently refused to attach an address to the Node.
+func (e *Executor) InAttachBackoff(node string) bool { return e.attachBackoff.active(node) }
+
+// Start starts the Result's Actions, and forgets the jobs that it no longer wants.
+func (e *Executor) Start(ctx context.Context, result plan.Result) {
+	for _, action := range result.Actions {
+		e.jobs.start(action, func() error { return e.run(ctx, action) })
+	}
+	e.jobs.forgetAllBut(result.KeepJobs)
+}
+
+// Wait returns once no job is running.
+func (e *Executor) Wait() { e.jobs.running.Wait() }
+
+func (e *Executor) run(ctx context.Context, action plan.Action) error {
+	switch action := action.(type) {
+	case plan.Acquire:
+		return e.acquire(ctx, action)
+	case plan.Announce:
+		return e.newMover(action.Move).announce(ctx)
+	case plan.Move:
+		return e.newMover(action).move(ctx)
+	case plan.WriteStatus:
+		_, err := e.statuses.write(ctx, action.Service, action.Ingress)
+		return err
+	case plan.Release:
+		return e.release(ctx, action)
+	case plan.Fence:
+		return e.fence(ctx, action.Node)
+	case plan.Restart:
+		return e.restart(ctx, action.Node)
+	case plan.AddFinalizer:
+		return e.addFinalizer(action.Service)
+	}
+	return fmt.Errorf("unknown action %T", action)
+}
+
+// note records a Normal event on each of the Services.
+func (e *Executor) note(services []*corev1.Service, reason, message string) {
+	for _, service := range services {
+		e.Events.Note(service, reason, message)
+	}
+}
+
+// inParallel calls do for each index below n, all at once, and returns all their errors.
+func inParallel(n int, do func(i int) error) error {
+	errs := make([]error, n)
+	var group sync.WaitGroup
+	for i := range n {
+		group.Go(func() { errs[i] = do(i) })
+	}
+	group.Wait()
+	return errors.Join(errs...)
+}

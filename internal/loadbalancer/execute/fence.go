@@ -1,0 +1,61 @@
+package execute
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/oxidecomputer/oxide.go/oxide"
+	"k8s.io/utils/ptr"
+
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+)
+
+// fence stops a failed instance, which is the only way to make Oxide free its addresses.
+func (e *Executor) fence(ctx context.Context, n *plan.Node) error {
+	instance, err := e.Inventory.Read(ctx, n.Instance.Id)
+	if err != nil || instance == nil || instance.RunState != oxide.InstanceStateFailed {
+		return err
+	}
+	if ptr.Deref(instance.AutoRestartEnabled, false) {
+		// A stop cancels auto-restart, so we must start it again. Record that first, in case we crash.
+		if err := e.setRestartAnnotation(ctx, n, instance.Id); err != nil {
+			return err
+		}
+	}
+	if err := e.API.Urgent().StopInstance(ctx, instance.Id); err != nil {
+		return fmt.Errorf("stopping failed instance %s: %w", instance.Name, err)
+	}
+	fences.Inc()
+	e.Events.Warn(n.Node, kube.Warningf("HolderFenced", "Stopped failed instance %s to free its addresses; it is started again if it had auto-restart", instance.Name))
+	_, err = e.Inventory.Read(ctx, instance.Id)
+	return err
+}
+
+// restart starts a fenced instance again, and then removes the annotation that asks for that.
+func (e *Executor) restart(ctx context.Context, n *plan.Node) error {
+	if n.Annotations[plan.RestartAnnotation] == n.Instance.Id {
+		instance, err := e.Inventory.Read(ctx, n.Instance.Id)
+		switch {
+		case err != nil:
+			return err
+		case instance == nil || instance.RunState == oxide.InstanceStateFailed || instance.RunState == oxide.InstanceStateStopping:
+			return errOutdated
+		case instance.RunState == oxide.InstanceStateStopped:
+			if err := e.API.StartInstance(ctx, instance.Id); err != nil {
+				return fmt.Errorf("starting fenced instance %s: %w", instance.Name, err)
+			}
+			e.Events.Note(n.Node, "HolderRestarted", fmt.Sprintf("Started instance %s again, now that its addresses have left", instance.Name))
+		}
+	}
+	return e.setRestartAnnotation(ctx, n, "")
+}
+
+func (e *Executor) setRestartAnnotation(ctx context.Context, n *plan.Node, instanceID string) error {
+	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
+	defer cancel()
+	var patch kube.NodePatch
+	patch.Annotations.Set(n.Annotations, plan.RestartAnnotation, instanceID)
+	_, err := patch.Apply(ctx, e.Client, n.Node)
+	return err
+}

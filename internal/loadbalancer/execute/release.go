@@ -1,0 +1,84 @@
+package execute
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/klog/v2"
+
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
+)
+
+func (e *Executor) release(ctx context.Context, r plan.Release) error {
+	if err := e.confirmUnused(ctx, r); err != nil {
+		return err
+	}
+	a, err := e.reread(ctx, e.API, r.Address)
+	if err != nil {
+		return err
+	}
+	if a.InstanceID != "" && a.InstanceID != r.Address.InstanceID {
+		return errOutdated
+	}
+	if r.Retain && !a.Mark.Retain {
+		mark := ownership.AddressMark{ClusterID: e.ClusterID, Owner: r.Owner, Retain: true}
+		if err := e.setDescription(ctx, a, mark.AddTo(a.Description)); err != nil {
+			return err
+		}
+	}
+	if a.InstanceID != "" {
+		if err := e.detach(ctx, e.API, a); err != nil {
+			return err
+		}
+	}
+	outcome := "Kept"
+	switch {
+	case a.Mark.Borrowed:
+		// The SDK cannot send an empty description.
+		outcome, err = "Gave back", e.setDescription(ctx, a, cmp.Or(ownership.WithoutMark(a.Description), " "))
+	case !r.Retain:
+		outcome, err = "Deleted", e.delete(ctx, a)
+	}
+	if err != nil {
+		return err
+	}
+	klog.InfoS("Released an address", "outcome", outcome, "ip", a.IP, "name", a.Name, "owner", r.Owner)
+	e.note(r.DeletingServices, "AddressReleased", fmt.Sprintf("%s %s %s (%s)", outcome, a.Kind, a.IP, a.Name))
+	if len(r.DeletingServices) == 0 && !r.Replaced {
+		orphansCollected.Inc()
+	}
+	return nil
+}
+
+// confirmUnused asks the API server itself, since a stale cache must not cost anyone an address.
+func (e *Executor) confirmUnused(ctx context.Context, r plan.Release) error {
+	var options metav1.ListOptions
+	if !r.Owner.Shared {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", r.Owner.Name).String()
+	}
+	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
+	defer cancel()
+	services, err := e.Client.CoreV1().Services(r.Owner.Namespace).List(ctx, options)
+	if err != nil {
+		return fmt.Errorf("confirming that %s is unused: %w", r.Address.IP, err)
+	}
+	for i := range services.Items {
+		service := &services.Items[i]
+		asked, _ := request.Parse(service)
+		asksForIt := !r.Replaced && asked.Owner(service) == r.Owner
+		publishesIt := slices.ContainsFunc(service.Status.LoadBalancer.Ingress, func(entry corev1.LoadBalancerIngress) bool {
+			return entry.IP == r.Address.IP.String()
+		})
+		if request.NeedsLoadBalancer(service) && (asksForIt || publishesIt) {
+			return errOutdated
+		}
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// Action is one thing to do. It runs in the background, as a job, and may make several calls.
+// The Actions are Acquire, Announce, Move, WriteStatus, Release, Fence, Restart and AddFinalizer.
+type Action interface {
+	// Job names the job that it runs as. One Action with a given key runs at a time.
+	Job() JobKey
+	// Intent sums up what it tries to do. After a failure, an Action with the same Intent waits for
+	// the job's back-off, and one with another does not.
+	Intent() string
+}
+
+// JobKind is the sort of work that a job does.
+type JobKind string
+
+// The JobKinds.
+const (
+	AcquireJob   JobKind = "acquire"
+	MoveJob      JobKind = "move"
+	StatusJob    JobKind = "status"
+	ReleaseJob   JobKind = "release"
+	FenceJob     JobKind = "fence"
+	FinalizerJob JobKind = "finalizer"
+)
+
+// JobKey names a job. Each backs off by itself, so that a stuck address delays no other.
+type JobKey struct {
+	Kind  JobKind
+	Owner ownership.Owner
+	// Subject is the ID of an address or the name of a Node, for a job that has no Owner.
+	Subject string
+}
+
+// Job is the state of a job that is running, or whose last try failed.
+type Job struct {
+	Running bool
+	// Intent is that of the Action that it runs, or last ran.
+	Intent string
+	// Target is the Node to which a running Move takes its addresses. No other group may have its ports there meanwhile.
+	Target string
+	// Err is the last error that is worth reporting. A try that only lost a race leaves it as it was.
+	Err error
+	// RetryAt is when its back-off ends.
+	RetryAt time.Time
+}
+
+// Start returns the job's state once the Action runs as it.
+func (j Job) Start(action Action) Job {
+	started := Job{Running: true, Intent: action.Intent()}
+	if started.Intent == j.Intent {
+		started.Err = j.Err
+	}
+	if move, ok := action.(interface{ targetName() string }); ok {
+		started.Target = move.targetName()
+	}
+	return started
+}
+
+// StuckError is a job's error when Oxide refuses to detach an address from an instance.
+type StuckError struct {
+	kube.Warning
+	InstanceID string
+}
+
+func (e StuckError) Unwrap() error { return e.Warning }
+
+// ErrLostIPMayBeFree is part of an Acquire's error when a transient error kept it from allocating a LostIP.
+var ErrLostIPMayBeFree = errors.New("the former address may still be free")
+
+// Acquire gets a group the addresses and marks that it lacks. Its Steps are independent of one another.
+type Acquire struct {
+	Owner    ownership.Owner
+	Services []*corev1.Service
+	Steps    []Step
+}
+
+// Job implements Action.
+func (a Acquire) Job() JobKey { return acquireKey(a.Owner) }
+
+// Intent implements Action.
+func (a Acquire) Intent() string { return fmt.Sprint(a.Steps) }
+
+func acquireKey(owner ownership.Owner) JobKey { return JobKey{Kind: AcquireJob, Owner: owner} }
+
+// Step is one of FindPool, FindAddress, Allocate and SetMark. Its String says what it does.
+type Step interface {
+	fmt.Stringer
+	isStep()
+}
+
+// FindPool looks up a pool that a Service names.
+type FindPool struct{ addresses.PoolKey }
+
+// FindAddress looks for a floating IP that a Service names, and that the last list lacked.
+type FindAddress struct{ NameOrID string }
+
+// Allocate makes a new address.
+type Allocate struct {
+	Kind oxideapi.Kind
+	oxideapi.Allocation
+	// LostIP, if valid, is tried first, so that deleting an address by hand need not change the Service's IP.
+	LostIP netip.Addr
+}
+
+// SetMark writes our ownership mark into an address's description.
+type SetMark struct {
+	Address *addresses.Address
+	Mark    ownership.AddressMark
+}
+
+func (s FindPool) String() string    { return fmt.Sprint("find pool ", s.PoolKey) }
+func (s FindAddress) String() string { return "find floating IP " + s.NameOrID }
+func (s Allocate) String() string    { return "allocate " + s.Name }
+func (s SetMark) String() string     { return fmt.Sprint("mark ", s.Address.ID, " ", s.Mark) }
+
+func (FindPool) isStep()    {}
+func (FindAddress) isStep() {}
+func (Allocate) isStep()    {}
+func (SetMark) isStep()     {}
+
+// ErrNoSuchAddress is why a FindAddress fails when the list succeeds.
+var ErrNoSuchAddress = errors.New("the project has none of that name")
+
+// StepFailed returns the Warning for a Step that failed. what can follow "Cannot".
+func StepFailed(what string, err error) kube.Warning {
+	return kube.Warningf("AddressUnavailable", "Cannot %s, so any present address is kept; check the annotations, the pool and the token's role: %v", what, err)
+}
+
+// WriteStatus takes entries out of a Service's status. It calls only Kubernetes, and runs beside any move.
+type WriteStatus struct {
+	Service *corev1.Service
+	Ingress Ingress
+}
+
+// Job implements Action.
+func (w WriteStatus) Job() JobKey {
+	return JobKey{Kind: StatusJob, Owner: ownership.ServiceOwner(w.Service)}
+}
+
+// Intent implements Action.
+func (w WriteStatus) Intent() string { return w.Service.ResourceVersion }

@@ -1,0 +1,152 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/oxideccm/oxide-ccm/internal/instances"
+	"github.com/oxideccm/oxide-ccm/internal/inventory"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// decisions maps what a rule says to an example of it. Each scene starts with the healthy Nodes a and b.
+type decisions map[string]struct {
+	given func(*scene)
+	// want has a line for each action and for each Service, in any order.
+	want []string
+}
+
+func (table decisions) check(t *testing.T) {
+	for name, test := range table {
+		t.Run(name, func(t *testing.T) {
+			s := newScene()
+			s.nodes("a", "b")
+			test.given(s)
+			s.expect(t, Plan(s.snapshot(noon), Memory{}, noon), test.want...)
+		})
+	}
+}
+
+// noon is when the tests plan, long after all that is in a scene was made.
+var noon = epoch.Add(12 * time.Hour)
+
+func (s *scene) expect(t *testing.T, result Result, want ...string) {
+	t.Helper()
+	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(s.describe(result)))); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+// snapshot returns the scene as Plan is given it, with no job running.
+func (s *scene) snapshot(listedAt time.Time) Snapshot {
+	snapshot := Snapshot{
+		Settings: s.settings, ClusterID: clusterID, Project: inventory.Project{ID: projectID, Name: "k8s"}, StartedAt: epoch,
+		Services: s.services, EndpointSlices: s.endpoints, DeletedInstances: sets.New[string](), Jobs: map[JobKey]Job{},
+	}
+	for _, m := range s.machines {
+		snapshot.Nodes = append(snapshot.Nodes, Node{Node: m.node, Instance: m.instance, Silent: m.silent, LeaseOverdue: m.overdue, AttachBackoff: m.attachBackoff})
+		if m.instance == nil {
+			snapshot.DeletedInstances.Insert(instances.ID(m.node))
+		}
+	}
+	pools := map[addresses.PoolKey]oxideapi.Pool{}
+	for name, pool := range s.pools {
+		pools[addresses.PoolKey{Kind: oxideapi.FloatingIP, NameOrID: name}] = pool
+	}
+	var all []*addresses.Address
+	for _, a := range s.addresses {
+		all = append(all, addresses.New(clusterID, *a))
+	}
+	snapshot.Addresses = addresses.Snapshot{ProjectID: projectID, ListedAt: listedAt, Pools: pools}.With(all)
+	return snapshot
+}
+
+// describe gives a line for each action or step, and for each live Service with its Warnings' reasons.
+func (s *scene) describe(result Result) (lines []string) {
+	for _, action := range result.Actions {
+		lines = append(lines, s.describeAction(action)...)
+	}
+	for _, service := range result.Services {
+		line := fmt.Sprint(service.Service.Name, " is ", service.State)
+		for _, warning := range service.Warnings {
+			line += ", " + warning.Reason
+		}
+		if service.State != Deleting || len(service.Warnings) > 0 {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func (s *scene) describeAction(action Action) (lines []string) {
+	var line string
+	switch action := action.(type) {
+	case Acquire:
+		for _, step := range action.Steps {
+			lines = append(lines, describeStep(step))
+		}
+		return lines
+	case Announce:
+		line = fmt.Sprintf("announce %s on %s", action.Owner.Name, action.Target.Name)
+	case Move:
+		line = s.describeMove(action)
+	case WriteStatus:
+		line = fmt.Sprint("status ", action.Service.Name, " ", s.describeStatus(action.Ingress))
+	case Release:
+		if line = "release " + action.Address.IP.String(); action.Retain {
+			line += " and retain it"
+		}
+	case Fence:
+		line = "fence " + action.Node.Name
+	case Restart:
+		line = "restart " + action.Node.Name
+	case AddFinalizer:
+		line = "add the finalizer to " + action.Service.Name
+	}
+	return []string{line}
+}
+
+func describeStep(step Step) string {
+	switch step := step.(type) {
+	case Allocate:
+		which := string(step.Version)
+		switch {
+		case step.IP.IsValid():
+			which = step.IP.String()
+		case step.Pool != "":
+			which += " from " + step.Pool
+		case step.LostIP.IsValid():
+			which += ", trying " + step.LostIP.String()
+		}
+		return fmt.Sprintf("allocate %s %s: %s", step.Kind, which, step.Description)
+	case SetMark:
+		return fmt.Sprintf("mark %s: %s", step.Address.IP, step.Mark)
+	case FindPool:
+		return "find pool " + step.NameOrID
+	}
+	return step.String()
+}
+
+// describeMove gives a Move's calls, and the status of its first Service after them.
+func (s *scene) describeMove(m Move) string {
+	var calls []string
+	after := make([]*addresses.Address, len(m.Addresses))
+	for i, a := range m.Addresses {
+		moved := *a
+		if slices.Contains(m.Detach, a) {
+			calls, moved.InstanceID = append(calls, fmt.Sprintf("detach %s from %s", a.IP, s.nameOf(a.InstanceID))), ""
+		}
+		if slices.Contains(m.Attach, a) {
+			calls, moved.InstanceID = append(calls, fmt.Sprintf("attach %s to %s", a.IP, m.Target.Name)), m.Target.Instance.Id
+		}
+		after[i] = &moved
+	}
+	return fmt.Sprintf("move %s: %s", m.Owner.Name, strings.Join(append(calls, "status "+s.describeStatus(m.Status(0, after, false))), ", "))
+}

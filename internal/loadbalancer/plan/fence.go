@@ -1,0 +1,53 @@
+package plan
+
+import (
+	"github.com/oxidecomputer/oxide.go/oxide"
+
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+)
+
+// RestartAnnotation holds the ID of a fenced instance that must be started again.
+// Every later release must read it.
+const RestartAnnotation = "oxide.computer/restart-after-fence"
+
+// Fence stops a failed instance, which is the only way to make Oxide free its addresses.
+type Fence struct{ Node *Node }
+
+// Restart starts a fenced instance again, and then removes its RestartAnnotation.
+type Restart struct{ Node *Node }
+
+// Job implements Action.
+func (f Fence) Job() JobKey { return JobKey{Kind: FenceJob, Subject: f.Node.Name} }
+
+// Intent implements Action.
+func (f Fence) Intent() string { return string(f.Node.Instance.RunState) }
+
+// Job implements Action. It is the Fence's, so that the two never overlap.
+func (r Restart) Job() JobKey { return Fence(r).Job() }
+
+// Intent implements Action.
+func (r Restart) Intent() string { return Fence(r).Intent() }
+
+// scheduleFencing must come after the moves and releases, which find out what is stuck.
+func (s *scheduler) scheduleFencing(n *Node) {
+	if n.Instance == nil {
+		return
+	}
+	var action Action
+	switch state := n.Instance.RunState; {
+	case state == oxide.InstanceStateFailed && s.settings.FenceFailedHolder && s.stuckOn.Has(n.Instance.Id):
+		action = Fence{n}
+	case n.Annotations[RestartAnnotation] == "":
+		return
+	case state == oxide.InstanceStateFailed || state == oxide.InstanceStateStopping:
+		return
+	case state == oxide.InstanceStateStopped && s.beingEmptied.Has(n.Instance.Id):
+		// Oxide would refuse the detach while the instance starts.
+		return
+	default:
+		action = Restart{n}
+	}
+	if err := s.want(action); err != nil {
+		s.nodeWarnings[n.Node] = kube.Warningf("FenceFailed", "This is retried; check the token's role: %v", err)
+	}
+}

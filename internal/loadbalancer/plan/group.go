@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
+)
+
+// serviceGroup is the Services that use one owner's addresses: one Service, or those with one shared-ip key.
+type serviceGroup struct {
+	owner ownership.Owner
+	// members has first the Service with the best right to its ports.
+	members []*service
+	// lead is the Service whose request says which addresses the group gets. A port edit does not change who that is.
+	lead *service
+	// waitingSharers are the Services that could join if the group were on another Node.
+	waitingSharers []*service
+
+	// refused marks the group of one Service that may not share the address that it asks to.
+	refused bool
+	// lookups must be made before it is known whether that Service may share.
+	lookups []Step
+}
+
+// grouping is the groups of all the live Services.
+type grouping struct {
+	// all is oldest first, except that the groups of refused sharers come last.
+	all     []*serviceGroup
+	byOwner map[ownership.Owner]*serviceGroup
+}
+
+// groupServices puts each live Service in one group.
+func (c *cluster) groupServices() grouping {
+	var owners []ownership.Owner
+	byOwner := map[ownership.Owner][]*service{}
+	for _, s := range c.live {
+		if s.invalid != nil {
+			c.warn(invalidRequest(s.invalid), s)
+		}
+		if len(s.request.Unknown) > 0 {
+			c.warn(kube.Warningf("UnknownAnnotation", "Any present address is kept as it is until these annotations are spelt right or removed: %s",
+				strings.Join(s.request.Unknown, ", ")), s)
+		}
+		if byOwner[s.owner()] == nil {
+			owners = append(owners, s.owner())
+		}
+		byOwner[s.owner()] = append(byOwner[s.owner()], s)
+	}
+
+	var groups, refused []*serviceGroup
+	for _, owner := range owners {
+		candidates := c.byRightToPorts(owner, byOwner[owner])
+		g := &serviceGroup{owner: owner, lead: cmp.Or(leadOf(owner, byOwner[owner]), candidates[0])}
+		for _, s := range candidates {
+			verdict := c.judgeSharer(g, s)
+			if verdict.conflict != "" {
+				c.warn(kube.Warningf("SharedIPConflict", "The Service cannot share %q: %s", owner.Name, verdict.conflict), s)
+			}
+			if verdict.waitsForNode {
+				g.waitingSharers = append(g.waitingSharers, s)
+			}
+			if !verdict.joins() {
+				refused = append(refused, &serviceGroup{owner: s.ownOwner(), members: []*service{s}, lead: s, refused: true, lookups: verdict.lookups})
+				continue
+			}
+			g.members = append(g.members, s)
+			if verdict.leads {
+				g.lead = s
+			}
+		}
+		groups = append(groups, g)
+	}
+	result := grouping{all: append(groups, refused...), byOwner: map[ownership.Owner]*serviceGroup{}}
+	for _, g := range result.all {
+		result.byOwner[g.owner] = g
+	}
+	return result
+}
+
+func invalidRequest(err error) kube.Warning {
+	return kube.Warningf("InvalidRequest", "Any present address is kept, and none is allocated, until this is corrected: %v", err)
+}
+
+// publishes reports that the address is in some member's status.
+func (g *serviceGroup) publishes(a *addresses.Address) bool {
+	return slices.ContainsFunc(g.members, func(s *service) bool { return slices.Contains(s.published.addresses, a) })
+}
+
+func (g *serviceGroup) ports() (ports []placement.Port) {
+	for _, member := range g.members {
+		ports = append(ports, member.request.Ports...)
+	}
+	return ports
+}
+
+// takesPortOf reports that a member of the group, which may be nil, has one of another Service's ports.
+func (g *serviceGroup) takesPortOf(s *service) bool {
+	return g != nil && slices.ContainsFunc(g.members, func(member *service) bool {
+		_, conflict := placement.CommonPort(s.request.Ports, member.request.Ports)
+		return conflict && member != s
+	})
+}
+
+// sortByFamily puts addresses in the order of the lead's ipFamilies.
+func (g *serviceGroup) sortByFamily(list []*addresses.Address) {
+	position := func(a *addresses.Address) int { return slices.Index(g.lead.request.Families, a.Family()) }
+	slices.SortStableFunc(list, func(a, b *addresses.Address) int { return cmp.Compare(position(a), position(b)) })
+}

@@ -1,0 +1,173 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/oxidecomputer/oxide.go/oxide"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// Move brings a group's addresses, and its Services' statuses, to its holder. With nothing to detach
+// or attach, it only writes the statuses. The detach and the attach are one Action: as two, the
+// address would be down for longer, and a later pass could cancel the second.
+type Move struct {
+	Owner    ownership.Owner
+	Services []*corev1.Service
+	// Addresses are the group's current ones. Detach and Attach are among them.
+	Addresses, Detach, Attach []*addresses.Address
+	// Target is nil when the group has no holder.
+	Target *Node
+	// Planned means that the old holder still serves, so the Target was announced first.
+	Planned bool
+	// Cause is the zero value if the addresses are only being put to work.
+	Cause Cause
+	// Returning means that the Target is the Node that the addresses left. That is as urgent as a move, but is not reported as one.
+	Returning bool
+	// WasStuck means that the last try ended in a StuckError.
+	WasStuck bool
+
+	cluster *cluster
+	group   *placedGroup
+}
+
+// Announce is the first half of a planned Move. It adds the Target to the statuses, beside the old
+// holder, so that kube-proxy on the Target is ready before traffic arrives.
+type Announce struct{ Move }
+
+// Cause is why, and since when, a group has needed a move.
+type Cause struct {
+	Reason placement.Reason
+	Since  time.Time
+}
+
+func (c *cluster) moveFor(g *placedGroup) Move {
+	m := Move{Owner: g.owner, Services: objectsOf(g.members), Addresses: g.current, Target: c.nodes.byName[g.decision.Node], cluster: c, group: g}
+	for _, a := range g.current {
+		attach, holder := m.targetTakes(a), c.holderOf(a)
+		if attach {
+			m.Attach = append(m.Attach, a)
+		}
+		// On a Node where another Service has its port, the address would lead its clients to that Service.
+		// So it is detached from there even if it has nowhere to go.
+		if a.InstanceID != "" && (attach || g.withdrawnFrom(holder)) {
+			m.Detach = append(m.Detach, a)
+			stillServes := holder != nil && !holder.fault.Dead() && !g.withdrawnFrom(holder) && g.decision.Reason != placement.Drift
+			m.Planned = m.Planned || stillServes
+		}
+	}
+	return m
+}
+
+// targetTakes reports that the address is not on the Target, and can be attached there.
+func (m Move) targetTakes(a *addresses.Address) bool {
+	if m.Target == nil || m.Target.holds(a) {
+		return false
+	}
+	// A holder that is kept only because no other Node will do may be unable to take more.
+	d := m.group.decision
+	if d.NoBetterNode && (d.Reason.Dead() || d.Reason == placement.Full) {
+		return false
+	}
+	_, hasFamily := m.Target.privateIP(a.Family())
+	return hasFamily
+}
+
+func (m Move) targetName() string { return m.group.decision.Node }
+
+func (m Move) callsOxide() bool { return len(m.Detach)+len(m.Attach) > 0 }
+
+// origin returns the Node that the move is from. After a detach, only the status may still know it.
+func (m Move) origin() string {
+	for _, a := range m.Detach {
+		if n := m.cluster.holderOf(a); n != nil {
+			return n.Name
+		}
+	}
+	for _, node := range slices.Sorted(maps.Keys(m.group.members[0].published.portsByNode)) {
+		if node != m.group.decision.Node {
+			return node
+		}
+	}
+	return ""
+}
+
+// Status returns the true status of Services[i], given Addresses as they stand now, perhaps halfway
+// through the move. With withTarget, it also lists the Target even if no address is there yet.
+func (m Move) Status(i int, now []*addresses.Address, withTarget bool) Ingress {
+	g, member := m.group, m.group.members[i]
+	// A contested address stays in the status, which is all that ties it to its Service.
+	contested := slices.DeleteFunc(slices.Clone(member.published.addresses), func(a *addresses.Address) bool { return !slices.Contains(g.contested, a) })
+	public := slices.Concat(now, contested)
+	g.sortByFamily(public)
+
+	var nodes []*Node
+	for i, a := range public {
+		// The old address stays in the status until its replacement has reached the Target.
+		if old := m.stillServing(member, a.Family()); old != nil && m.Target != nil && !m.Target.holds(a) {
+			public[i] = old
+		}
+		if n := m.cluster.holderOf(public[i]); n != nil && !g.withdrawnFrom(n) && !slices.Contains(nodes, n) {
+			nodes = append(nodes, n)
+		}
+	}
+	if withTarget && m.Target != nil && !slices.Contains(nodes, m.Target) {
+		nodes = append(nodes, m.Target)
+	}
+	return buildStatus(member.Service, public, nodes)
+}
+
+// stillServing returns the replaced address of that family which may stay in a member's status, or nil.
+func (m Move) stillServing(member *service, family oxide.IpVersion) *addresses.Address {
+	for _, old := range m.group.replaced {
+		holder := m.cluster.holderOf(old)
+		if old.Family() != family || holder == nil || !m.group.publishes(old) {
+			continue
+		}
+		// Placement checked the ports for the new address only. If that is a subnet, the Service may
+		// have gained a port, such as 22, that the old floating IP must not have.
+		portsAllowed := member.published.lists(holder) && !slices.ContainsFunc(member.request.Ports, m.cluster.isReserved)
+		if old.Kind != oxideapi.FloatingIP || portsAllowed {
+			return old
+		}
+	}
+	return nil
+}
+
+// statusesWritten reports that every member has its Status for the addresses as they are.
+func (m Move) statusesWritten(withTarget bool) bool {
+	for i, service := range m.Services {
+		if !HasStatus(service, m.Status(i, m.Addresses, withTarget)) {
+			return false
+		}
+	}
+	return true
+}
+
+// Job implements Action.
+func (m Move) Job() JobKey { return moveKey(m.Owner) }
+
+func moveKey(owner ownership.Owner) JobKey { return JobKey{Kind: MoveJob, Owner: owner} }
+
+// Intent implements Action. It leaves the Target out: if every Node refused the address, each new
+// Target would skip the back-off, in a tight loop.
+func (m Move) Intent() string {
+	intent := fmt.Sprint(m.group.decision.Reason, m.Target == nil, len(m.Detach), m.Planned, m.group.ports())
+	for _, a := range m.Addresses {
+		intent += " " + a.ID + "@" + a.InstanceID
+		if n := m.cluster.holderOf(a); n != nil {
+			intent += ":" + string(n.Instance.RunState)
+		}
+	}
+	for _, service := range m.Services {
+		intent += " " + string(service.UID)
+	}
+	return intent
+}

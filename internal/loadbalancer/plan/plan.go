@@ -1,0 +1,42 @@
+// Package plan decides what to do about every LoadBalancer Service. It is pure: it has no client,
+// clock, goroutine, lock, metric or log, so the same input always gives the same Result.
+//
+// Plan runs these stages, and each hands the next a value of its own type:
+//
+//	readCluster     Snapshot      -> cluster       Services parsed, statuses read, Nodes indexed
+//	groupServices   cluster       -> serviceGroup  which Services use the same addresses
+//	matchAddresses  serviceGroup  -> matchedGroup  which addresses they have, and how to get the rest
+//	placeGroups     matchedGroup  -> placedGroup   which Node should hold them
+//	findReleases    matchedGroup  -> Release       which addresses nobody needs any more
+//	scheduler       all of those  -> Action        what can start now, given the jobs in flight
+package plan
+
+import "time"
+
+// Plan returns the actions that bring the cluster closer to what its Services ask for.
+// It changes nothing that it is given.
+func Plan(snapshot Snapshot, memory Memory, now time.Time) Result {
+	c := readCluster(snapshot)
+	s := newScheduler(c, snapshot, memory, now)
+	if err := c.checkPreconditions(snapshot.Project, now.Sub(snapshot.StartedAt)); err != nil {
+		return s.blockedResult(err)
+	}
+
+	groups := c.groupServices()
+	matched := c.matchAddresses(groups)
+	placed := c.placeGroups(matched, s.unfinishedMove)
+	releases := c.findReleases(matched)
+
+	for _, g := range placed {
+		s.scheduleGroup(g, groups)
+	}
+	for _, r := range releases {
+		s.scheduleRelease(r)
+	}
+	for _, n := range c.nodes.all {
+		s.scheduleFencing(n)
+	}
+	result := s.result(placed)
+	result.Busy = s.busyOwners(placed, releases)
+	return result
+}

@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/oxideccm/oxide-ccm/internal/instances"
+	"github.com/oxideccm/oxide-ccm/internal/inventory"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+)
+
+// startupGrace is how long Oxide may go unread before Services are warned of it.
+const startupGrace = 5 * time.Second
+
+// ErrNotRead blocks a pass until Oxide has been read.
+var ErrNotRead = errors.New("the project's instances, NICs and addresses have not all been read yet")
+
+// checkPreconditions returns why this Snapshot is no basis for changing any address, or nil.
+// The error is a kube.Warning if the Services should be told.
+func (c *cluster) checkPreconditions(project inventory.Project, uptime time.Duration) error {
+	if project.ID == "" || c.addresses.ProjectID != project.ID || c.lacksNICs() {
+		if uptime < startupGrace {
+			return ErrNotRead
+		}
+		return kube.Warningf("SyncFailed", "Nothing is changed because %v; check the token, the project and the network, or run doctor", ErrNotRead)
+	}
+	// Another silo's token can show a project of the same name. There, every Service's address would
+	// seem to be missing, and be replaced. So some Node must have, or have had, its instance here.
+	matchedHere := func(n *Node) bool { return n.Instance != nil || instances.MatchedIn(n.Node, project.ID) }
+	if len(c.nodes.all) > 0 && !slices.ContainsFunc(c.nodes.all, matchedHere) {
+		return kube.Warningf("ProjectUnconfirmed", "Nothing is changed because no Node's instance is in project %s; check the project and the token's silo", project.Name)
+	}
+	return nil
+}
+
+// lacksNICs reports that the private address of some holder, or of every Node, is not known yet.
+func (c *cluster) lacksNICs() bool {
+	unread := func(n *Node) bool { return n != nil && n.Instance != nil && n.Instance.NICs == nil }
+	read := func(n *Node) bool { return n.Instance != nil && n.Instance.NICs != nil }
+	if slices.ContainsFunc(c.addresses.All(), func(a *addresses.Address) bool { return unread(c.holderOf(a)) }) {
+		return true
+	}
+	return slices.ContainsFunc(c.nodes.all, unread) && !slices.ContainsFunc(c.nodes.all, read)
+}
+
+// blockedResult is the Result of a pass whose preconditions failed. It forgets nothing.
+func (s *scheduler) blockedResult(cause error) Result {
+	result := Result{Blocked: cause, KeepJobs: sets.KeySet(s.jobs), Memory: s.lastMemory}
+	warning, tell := errors.AsType[kube.Warning](cause)
+	if tell {
+		s.warn(warning, slices.Concat(s.live, s.deleting)...)
+	}
+	for _, service := range s.live {
+		state := Degraded
+		if !tell {
+			state = Unknown
+		} else if len(service.Status.LoadBalancer.Ingress) == 0 {
+			state = Pending
+		}
+		result.Services = append(result.Services, s.serviceResult(service, state, ""))
+	}
+	for _, service := range s.deleting {
+		result.Services = append(result.Services, s.serviceResult(service, Deleting, ""))
+	}
+	return result
+}

@@ -1,0 +1,57 @@
+package plan
+
+import (
+	"testing"
+
+	"github.com/oxidecomputer/oxide.go/oxide"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestReleases(t *testing.T) {
+	released, retained := []string{"release 203.0.113.1"}, []string{"release 203.0.113.1 and retain it"}
+	unused := func(description, holder string) func(*scene) {
+		return func(s *scene) { s.floatingIP(description, holder) }
+	}
+	decisions{
+		"a deleted Service's address goes": {
+			webOnA(func(_ *scene, web *corev1.Service, _ *machine) { markDeleted(web) }), released},
+		"so does that of a Service that changed its type": {
+			webOnA(func(_ *scene, web *corev1.Service, _ *machine) {
+				web.Spec.Type, web.Status = corev1.ServiceTypeClusterIP, corev1.ServiceStatus{}
+			}), released},
+		"retain counts even if the mark does not have it yet": {
+			webOnA(func(_ *scene, web *corev1.Service, _ *machine) {
+				annotate(web, "floating-ip-retain=true")
+				markDeleted(web)
+			}), retained},
+		"an address of Oxide's own CCM goes with its Service": {
+			func(s *scene) { web, _ := s.inherited("web", 443, "a"); markDeleted(web) }, released},
+		"a shared address stays while a sharer lives": {
+			func(s *scene) { _, web, _ := s.sharers("a"); markDeleted(web) }, []string{"dns is served"}},
+		"an orphan goes": {unused(webMark, "a"), released},
+		"unless a clone of the cluster may be using it": {unused(webMark, foreignInstance), nil},
+		"a retained one is detached":                    {unused(marked("service=shop/web retain"), "a"), retained},
+		"and then left":                                 {unused(marked("service=shop/web retain"), ""), nil},
+		"a borrowed one is given back":                  {unused("Front door "+marked("service=shop/web borrowed"), "a"), released},
+		"another cluster's is left":                     {unused("[oxide-ccm/v1 cluster=c2 service=shop/web]", "a"), nil},
+		"so is a mark of a later format":                {unused("[oxide-ccm/v2 cluster=c1 service=shop/web]", "a"), nil},
+		"and an unused one of Oxide's own CCM":          {unused(oxideCCMDescription, "a"), nil},
+	}.check(t)
+}
+
+func TestRestartAfterFencing(t *testing.T) {
+	fenced := func(state oxide.InstanceState, holdsAddress bool) func(*scene) {
+		return func(s *scene) {
+			a := s.node("a")
+			a.instance.RunState, a.node.Annotations["oxide.computer/restart-after-fence"] = state, a.instance.Id
+			if holdsAddress {
+				s.served("web", 443, "a")
+			}
+		}
+	}
+	decisions{
+		"a stopped instance is started":      {fenced(oxide.InstanceStateStopped, false), []string{"restart a"}},
+		"once its addresses have left":       {fenced(oxide.InstanceStateStopped, true), []string{webMovesToB, "web is degraded"}},
+		"and not while it is still stopping": {fenced(oxide.InstanceStateStopping, false), nil},
+	}.check(t)
+}

@@ -1,0 +1,137 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
+)
+
+// proxySyncTime is the pause in a planned move. It covers kube-proxy's minimum sync period of one second.
+const proxySyncTime = 1500 * time.Millisecond
+
+// unfinishedMove returns the Node that a group's unfinished move is from, and the target of its running job. Either may be "".
+func (s *scheduler) unfinishedMove(owner ownership.Owner) (from, to string) {
+	return s.lastMemory.moves[owner].from, s.jobs[moveKey(owner)].Target
+}
+
+// scheduleGroup starts what the group needs next.
+func (s *scheduler) scheduleGroup(g *placedGroup, groups grouping) {
+	if move, unfinished := s.lastMemory.moves[g.owner]; unfinished {
+		s.memory.moves[g.owner] = move
+	}
+	if g.awaitsFinalizer {
+		s.scheduleFinalizer(g.members[0])
+	}
+	var acquireErr error
+	if len(g.steps) > 0 {
+		acquireErr = s.want(Acquire{Owner: g.owner, Services: objectsOf(g.members), Steps: g.steps})
+		s.reportError(acquireErr, g.members...)
+	}
+	if s.withdraw(g) {
+		return
+	}
+
+	acquiring := acquireErr == nil && (len(g.steps) > 0 || s.running(acquireKey(g.owner)))
+	beingReleased := slices.ContainsFunc(g.current, func(a *addresses.Address) bool { return s.running(releaseKey(a)) })
+	switch {
+	case g.mode == modeTakeOver, g.decision.WaitForWithdrawal:
+	case acquiring && !g.attached():
+		// A first address waits for that of the other family, since the holder must suit both.
+	case beingReleased:
+		// The Service came back while its address was being released. See how that ends.
+	case len(g.current) > 0:
+		if m := s.moveFor(g); m.callsOxide() || !g.mayRegainAddress(acquireErr) {
+			s.scheduleMove(m)
+		}
+	case len(g.contested) == 0 && !g.mayRegainAddress(acquireErr):
+		for _, member := range g.members {
+			s.writeStatus(member, s.statusWithoutAddress(member, groups))
+		}
+	}
+}
+
+// withdraw takes out of the statuses the Nodes on which the group may not have its ports, and reports
+// whether there are any. It does not wait for a running move, so nothing at Oxide can prolong a port conflict.
+func (s *scheduler) withdraw(g *placedGroup) (needed bool) {
+	for _, member := range g.members {
+		if s.writeStatus(member, s.statusWithoutNodes(member, g.decision.WithdrawFrom)) {
+			needed = true
+		}
+	}
+	return needed
+}
+
+func (s *scheduler) writeStatus(service *service, entries Ingress) (needed bool) {
+	if HasStatus(service.Service, entries) {
+		return false
+	}
+	s.reportError(s.want(WriteStatus{service.Service, entries}), service)
+	return true
+}
+
+// scheduleMove starts a move, or for a planned one the part that is due: announce, pause, move.
+func (s *scheduler) scheduleMove(m Move) {
+	members, target, job := m.group.members, m.targetName(), s.jobs[m.Job()]
+	for _, a := range m.Detach {
+		s.beingEmptied.Insert(a.InstanceID)
+	}
+	if job.Running {
+		s.kept.Insert(m.Job())
+		s.reportError(job.Err, members...)
+		return
+	}
+	if !m.callsOxide() && m.statusesWritten(false) {
+		delete(s.memory.moves, m.Owner)
+		return
+	}
+	s.kept.Insert(m.Job())
+
+	progress := s.memory.moves[m.Owner]
+	// The first cause is the one reported, unless the holder has died since: that is when the outage began.
+	if reason := s.reasonFor(m); progress.cause.Reason == "" || (reason.Dead() && !progress.cause.Reason.Dead()) {
+		progress.cause = Cause{reason, s.now}
+	}
+	m.Cause, m.Returning = progress.cause, progress.from == target
+	_, m.WasStuck = errors.AsType[StuckError](job.Err)
+
+	var action Action = m
+	switch {
+	case !m.Planned:
+	case !m.statusesWritten(true):
+		action, progress.announced = Announce{m}, ""
+	default:
+		if progress.announced != target {
+			progress.announced, progress.announcedAt = target, s.now
+		}
+		if due := progress.announcedAt.Add(proxySyncTime); s.now.Before(due) {
+			s.memory.moves[m.Owner] = progress
+			s.wakeBy(due)
+			return
+		}
+	}
+	progress.from = cmp.Or(progress.from, m.origin())
+	s.memory.moves[m.Owner] = progress
+	s.reportError(s.want(action), members...)
+}
+
+// reasonFor returns why the addresses move, or "" if they are only being put to work.
+func (s *scheduler) reasonFor(m Move) placement.Reason {
+	d := m.group.decision
+	switch {
+	case len(m.Attach) == 0:
+		return ""
+	case d.Reason != "" && !d.NoBetterNode:
+		return d.Reason
+	case slices.ContainsFunc(m.Detach, func(a *addresses.Address) bool { return s.deletedInstances.Has(a.InstanceID) }):
+		// No status names a subnet's holder, so placement cannot tell that it was deleted.
+		return placement.InstanceDown
+	case len(m.Detach) > 0:
+		return placement.Drift
+	}
+	return ""
+}

@@ -1,0 +1,192 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// The rules for Services with one shared-ip key. They have one aim: neither a new Service nor an
+// edit of one sharer may take the address, or a port, from a sharer that is being served.
+
+// effectiveSharedKey returns the Service's shared-ip key. If the request has none but may be mistyped,
+// the key may be what is misspelt, so the Service goes on sharing the address in its status.
+func (s *service) effectiveSharedKey() string {
+	if s.request.SharedKey == "" && s.mayBeMistyped() {
+		for _, a := range s.published.addresses {
+			if s.mayHaveOwned(a) && a.Mark.Owner.Shared {
+				return a.Mark.Owner.Name
+			}
+		}
+	}
+	return s.request.SharedKey
+}
+
+// mayHaveOwned reports that the address is marked as the Service's own, or as shared in its namespace.
+// If the Service's status has such an address, the Service used it before an edit of shared-ip.
+func (s *service) mayHaveOwned(a *addresses.Address) bool {
+	owner := a.Mark.Owner
+	return a.Ours() && (owner == s.ownOwner() || (owner.Shared && owner.Namespace == s.Namespace))
+}
+
+// servedBy reports that the Service's status has one of the owner's addresses.
+func (s *service) servedBy(owner ownership.Owner) bool {
+	return slices.ContainsFunc(s.published.addresses, func(a *addresses.Address) bool { return a.Mark.Owner == owner })
+}
+
+// established reports that the Service is served by the owner's address, or was until someone deleted that.
+func (s *service) established(owner ownership.Owner) bool {
+	return s.servedBy(owner) || len(s.published.lostIPs) > 0
+}
+
+// leadOf returns the oldest established Service that names an address or a pool, or may have meant to.
+// If none does, it returns the oldest established one, or nil.
+func leadOf(owner ownership.Owner, services []*service) (lead *service) {
+	for _, s := range services {
+		switch {
+		case !s.established(owner):
+		case s.request.Specific() || s.mayBeMistyped():
+			return s
+		case lead == nil:
+			lead = s
+		}
+	}
+	return lead
+}
+
+// byRightToPorts orders the Services in which they may join a group. Of two with one port, the later is refused.
+func (c *cluster) byRightToPorts(owner ownership.Owner, services []*service) []*service {
+	rank := func(s *service) int {
+		acceptable := s.invalid == nil && !c.takesReservedPort(s)
+		switch {
+		case s.established(owner) && s.hasAllItsPorts():
+			return 0
+		case s.established(owner) && acceptable:
+			return 1
+		case acceptable:
+			return 2
+		}
+		return 3
+	}
+	return slices.SortedStableFunc(slices.Values(services), func(a, b *service) int { return cmp.Compare(rank(a), rank(b)) })
+}
+
+// hasAllItsPorts reports that the status gives the Service every port of its spec, so that none was added since.
+func (s *service) hasAllItsPorts() bool {
+	for _, given := range s.published.portsByNode {
+		if len(s.portsBeyond(given)) == 0 {
+			return true
+		}
+	}
+	return len(s.portsBeyond(s.published.subnetPorts)) == 0
+}
+
+// portsBeyond returns the ports that the Service asks for, except those given.
+func (s *service) portsBeyond(given []placement.Port) []placement.Port {
+	return slices.DeleteFunc(slices.Clone(s.request.Ports), func(port placement.Port) bool { return slices.Contains(given, port) })
+}
+
+func (c *cluster) takesReservedPort(s *service) bool {
+	return s.request.Kind == oxideapi.FloatingIP && slices.ContainsFunc(s.request.Ports, c.isReserved)
+}
+
+// onLiveNode reports that one of the addresses in the Service's status is attached to a Node that is not dead.
+func (c *cluster) onLiveNode(s *service) bool {
+	return slices.ContainsFunc(s.published.addresses, func(a *addresses.Address) bool {
+		n := c.holderOf(a)
+		return n != nil && !n.fault.Dead()
+	})
+}
+
+// sharerVerdict says whether a Service may join a group.
+type sharerVerdict struct {
+	// conflict is why it may not.
+	conflict string
+	// waitsForNode means that the conflict would end if the group were on another Node.
+	waitsForNode bool
+	// lookups must be made before there is an answer.
+	lookups []Step
+	// leads means that it joins as the new lead.
+	leads bool
+}
+
+func (v sharerVerdict) joins() bool { return v.conflict == "" && len(v.lookups) == 0 }
+
+// judgeSharer says whether the Service may join the members that the group has so far.
+func (c *cluster) judgeSharer(g *serviceGroup, s *service) sharerVerdict {
+	// Requests are compared only if both can be trusted. A misspelt key turns out no Service that is being served.
+	misspelt := s.servedBy(g.owner) && len(s.request.Unknown)+len(g.lead.request.Unknown) > 0
+	comparable := s.invalid == nil && g.lead.invalid == nil && !misspelt
+	leads := false
+	if comparable && !g.lead.request.Satisfies(s.request.Source) {
+		var lookups []Step
+		if leads, lookups = c.mayLead(g, s); len(lookups) > 0 {
+			return sharerVerdict{lookups: lookups}
+		}
+		if !leads {
+			return sharerVerdict{conflict: fmt.Sprintf("Service %s asks for another address, type or IP family; make them agree", g.lead.Name)}
+		}
+	}
+	if len(g.members) > 0 {
+		if verdict := c.conflictWithMembers(g, s); !verdict.joins() {
+			return verdict
+		}
+	}
+	return sharerVerdict{leads: leads}
+}
+
+// mayLead is for a Service that names an address or a pool where the lead names none. It may become
+// the lead if that changes no address that the group has, or had until it was deleted by hand.
+func (c *cluster) mayLead(g *serviceGroup, s *service) (bool, []Step) {
+	if lead := g.lead.request; lead.Specific() || len(lead.Unknown) > 0 || !lead.SameKindAndFamilies(s.request.Source) {
+		return false, nil
+	}
+	owned := c.addresses.OwnedBy(g.owner)
+	if len(owned)+len(g.lead.published.lostIPs) == 0 {
+		return true, nil
+	}
+	desired, lookups, _ := c.desiredAddresses(s.request.Source)
+	changesAddress := func(d desiredAddress) bool {
+		// Naming an address that we allocated would turn it into a borrowed one, which is never deleted.
+		wouldBorrow := d.named != nil && !d.named.Mark.Borrowed
+		return wouldBorrow || !slices.ContainsFunc(owned, d.satisfiedBy)
+	}
+	return len(desired) > 0 && !slices.ContainsFunc(desired, changesAddress), lookups
+}
+
+func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict {
+	for _, member := range g.members {
+		if port, conflict := placement.CommonPort(s.request.Ports, member.request.Ports); conflict {
+			return sharerVerdict{conflict: fmt.Sprintf("Service %s has port %s; give each its own ports", member.Name, port)}
+		}
+	}
+	first, isNew := g.members[0], !s.servedBy(g.owner)
+	switch {
+	case c.takesReservedPort(s):
+		return sharerVerdict{conflict: "it has a reserved port"}
+	case isNew && s.invalid != nil:
+		return sharerVerdict{conflict: "its request is invalid"}
+	case isNew && c.onLiveNode(s) && first.servedBy(g.owner) && !c.onLiveNode(first):
+		return sharerVerdict{conflict: "that address is on no working Node, so the Service keeps its own for now"}
+	}
+	// If it brought a port that is taken on the holder, placement would withdraw the whole group from there.
+	for _, node := range slices.Sorted(maps.Keys(first.published.portsByNode)) {
+		newPorts := s.portsBeyond(s.published.portsByNode[node])
+		for _, other := range c.live {
+			port, conflict := placement.CommonPort(newPorts, other.published.portsByNode[node])
+			if conflict && other != s && slices.Contains(other.request.Ports, port) {
+				return sharerVerdict{
+					conflict:     fmt.Sprintf("port %s is taken on its holder by %s; it joins once a Node has all the ports free", port, other.ownOwner()),
+					waitsForNode: true,
+				}
+			}
+		}
+	}
+	return sharerVerdict{}
+}

@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/oxidecomputer/oxide.go/oxide"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// Ingress is a Service's status.loadBalancer.ingress.
+type Ingress = []corev1.LoadBalancerIngress
+
+// HasStatus reports that the Service's status is exactly that.
+func HasStatus(service *corev1.Service, entries Ingress) bool {
+	return equality.Semantic.DeepEqual(service.Status.LoadBalancer.Ingress, entries)
+}
+
+// publishedStatus is what a Service's status says. The status is our only durable record of which
+// address clients know, and of who had a port first.
+type publishedStatus struct {
+	// addresses are the project's addresses that it lists.
+	addresses []*addresses.Address
+	// portsByNode has the Nodes whose private addresses it lists, with the ports that it was given on each.
+	portsByNode map[string][]placement.Port
+	// subnetPorts are those that it was given on a shared external subnet.
+	subnetPorts []placement.Port
+	// lostIPs are the public IPs that it lists and that the project no longer has, as after a deletion by hand.
+	lostIPs map[oxide.IpVersion]netip.Addr
+}
+
+func (p publishedStatus) lists(n *Node) bool {
+	_, listed := p.portsByNode[n.Name]
+	return listed
+}
+
+func (c *cluster) readStatus(service *corev1.Service) publishedStatus {
+	p := publishedStatus{portsByNode: map[string][]placement.Port{}, lostIPs: map[oxide.IpVersion]netip.Addr{}}
+	for _, entry := range service.Status.LoadBalancer.Ingress {
+		ip, err := netip.ParseAddr(entry.IP)
+		if err != nil {
+			continue
+		}
+		var ports []placement.Port
+		for _, port := range entry.Ports {
+			ports = append(ports, placement.Port{Protocol: string(port.Protocol), Number: port.Port})
+		}
+		a, n, family := c.addresses.ByIP(ip), c.nodes.byPrivateIP[ip], oxideapi.FamilyOf(ip)
+		switch {
+		case a != nil:
+			p.subnetPorts = append(p.subnetPorts, ports...)
+			if !slices.Contains(p.addresses, a) {
+				p.addresses = append(p.addresses, a)
+			}
+		case n != nil:
+			p.portsByNode[n.Name] = append(p.portsByNode[n.Name], ports...)
+		case !hasFamily(p.addresses, family) && !p.lostIPs[family].IsValid():
+			// Only the first entry of a family is public. A later one is the private address of a deleted Node.
+			p.lostIPs[family] = ip
+		}
+	}
+	return p
+}
+
+// buildStatus returns a Service's status: the public addresses, and then the private addresses of the
+// Nodes at which a floating IP's traffic arrives. An entry that other Services may have too lists this
+// one's ports, so that after a port edit, and even after a restart, we know who had a port first.
+func buildStatus(service *corev1.Service, public []*addresses.Address, nodes []*Node) (entries Ingress) {
+	var ports []corev1.PortStatus
+	for _, port := range service.Spec.Ports {
+		ports = append(ports, corev1.PortStatus{Port: port.Port, Protocol: port.Protocol})
+	}
+	for _, a := range public {
+		// kube-proxy programs a VIP. Packets never carry a floating IP, so that one is a Proxy.
+		entry := corev1.LoadBalancerIngress{IP: a.IP.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}
+		if a.Kind == oxideapi.FloatingIP {
+			entry.IPMode = new(corev1.LoadBalancerIPModeProxy)
+		} else if a.Mark.Owner.Shared {
+			entry.Ports = ports
+		}
+		entries = append(entries, entry)
+	}
+	for _, n := range nodes {
+		for _, a := range public {
+			if ip, ok := n.privateIP(a.Family()); ok && a.Kind == oxideapi.FloatingIP {
+				entries = append(entries, corev1.LoadBalancerIngress{IP: ip.String(), IPMode: new(corev1.LoadBalancerIPModeVIP), Ports: ports})
+			}
+		}
+	}
+	return entries
+}
+
+// filterStatus returns the entries of a Service's status that pass.
+func filterStatus(s *service, keep func(ip netip.Addr) bool) Ingress {
+	return slices.DeleteFunc(slices.Clone(s.Status.LoadBalancer.Ingress), func(entry corev1.LoadBalancerIngress) bool {
+		ip, _ := netip.ParseAddr(entry.IP)
+		return !keep(ip)
+	})
+}
+
+// statusWithoutNodes returns the Service's status without the private addresses of those Nodes.
+func (c *cluster) statusWithoutNodes(s *service, nodes []string) Ingress {
+	return filterStatus(s, func(ip netip.Addr) bool {
+		n := c.nodes.byPrivateIP[ip]
+		return n == nil || !slices.Contains(nodes, n.Name)
+	})
+}
+
+// statusWithoutAddress returns what is still true in the status of a Service that has no address
+// of its own. One that has just stopped sharing keeps the shared address, and that address's holder,
+// until it gets its own.
+func (c *cluster) statusWithoutAddress(s *service, groups grouping) Ingress {
+	stillUsable := slices.DeleteFunc(slices.Clone(s.published.addresses), func(a *addresses.Address) bool {
+		return !s.mayHaveOwned(a) || (a.Kind == oxideapi.ExternalSubnet && groups.byOwner[a.Mark.Owner].takesPortOf(s))
+	})
+	return filterStatus(s, func(ip netip.Addr) bool {
+		return slices.ContainsFunc(stillUsable, func(a *addresses.Address) bool { return a.IP == ip || c.nodes.byPrivateIP[ip].holds(a) })
+	})
+}

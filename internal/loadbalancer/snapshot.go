@@ -1,0 +1,52 @@
+package loadbalancer
+
+import (
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/oxideccm/oxide-ccm/internal/instances"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
+)
+
+// snapshot reads the caches for one pass. It makes no call.
+func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
+	// The jobs come first, so that whatever an ended job did is in the caches that are read next.
+	jobs := c.executor.Jobs()
+	s := plan.Snapshot{
+		Settings: c.Config.LoadBalancer, ClusterID: c.Config.ClusterID, StartedAt: startedAt, Jobs: jobs,
+		Addresses: c.caches.addresses.Snapshot(), Nodes: c.oxideNodes(), Services: c.caches.services.List(), Project: c.Inventory.Project(),
+		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{}, DeletedInstances: sets.New[string](),
+	}
+	for _, service := range s.Services {
+		if request.FollowsEndpoints(service) {
+			name := types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
+			s.EndpointSlices[name], _ = c.caches.endpointSlices.ByTypedIndex(byService, name.String())
+		}
+	}
+	for _, a := range s.Addresses.All() {
+		if a.InstanceID != "" && c.Inventory.Get(a.InstanceID) == nil {
+			s.DeletedInstances.Insert(a.InstanceID)
+		}
+	}
+	return s
+}
+
+// oxideNodes returns the Nodes that have a providerID of ours.
+func (c *Controller) oxideNodes() []plan.Node {
+	all, _ := c.caches.nodes.List(labels.Everything())
+	nodes := make([]plan.Node, 0, len(all))
+	for _, node := range all {
+		if id := instances.ID(node); id != "" {
+			nodes = append(nodes, plan.Node{
+				Node: node, Instance: c.Inventory.Get(id), Silent: c.Heartbeats.Silent(node.Name), LeaseOverdue: c.Heartbeats.Overdue(node.Name),
+				AttachBackoff: c.executor.InAttachBackoff(node.Name),
+			})
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,92 @@
+package ownership
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/oxidecomputer/oxide.go/oxide"
+
+	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+// These descriptions are in users' racks. Never edit one; add to them.
+func TestStoredAddressMarksAreRead(t *testing.T) {
+	web := Owner{Namespace: "shop", Name: "web"}
+	for description, want := range map[string]AddressMark{
+		"[oxide-ccm/v1 cluster=c1 service=shop/web]":                                          {ClusterID: "c1", Owner: web},
+		"[oxide-ccm/v1 cluster=c1 shared=shop/a+b%2Fc retain]":                                {ClusterID: "c1", Owner: Owner{"shop", "a b/c", true}, Retain: true},
+		"Front door [oxide-ccm/v1 cluster=c1 service=shop/web borrowed]":                      {ClusterID: "c1", Owner: web, Borrowed: true},
+		OxideCCMDescription + " [oxide-ccm/v1 cluster=c1 service=shop/web despite=192.0.2.9]": {ClusterID: "c1", Owner: web, IgnoredIP: netip.MustParseAddr("192.0.2.9")},
+	} {
+		if got, ok := ParseAddressMark(description); !ok || got != want {
+			t.Errorf("%q reads as %+v, %t", description, got, ok)
+		}
+		if written := want.AddTo(WithoutMark(description)); written != description {
+			t.Errorf("%q is written as %q", description, written)
+		}
+	}
+}
+
+func TestAMarkThatIsNotUnderstoodHasNoOwner(t *testing.T) {
+	for _, description := range []string{
+		"", OxideCCMDescription,
+		"[oxide-ccm/v2 cluster=c1 service=shop/web]",
+		"[oxide-ccm/v1 cluster=c1 service=shop/web protected]",
+		"[oxide-ccm/v1 cluster=c1 shared=shop/%zz]",
+		"[oxide-ccm/v1 cluster=c1 service=shop/web] [oxide-ccm/v1 cluster=c2 service=shop/web]",
+	} {
+		if got, ok := ParseAddressMark(description); ok {
+			t.Errorf("%q reads as %+v", description, got)
+		}
+	}
+}
+
+func TestAddressNamesDoNotCollide(t *testing.T) {
+	long := strings.Repeat("x", 63)
+	v4, free := oxideapi.Allocation{Version: oxide.IpVersionV4}, func(string) bool { return false }
+	first := AddressName("c1", Owner{Namespace: "a-b", Name: "c"}, v4, free)
+	if again := AddressName("c1", Owner{Namespace: "a-b", Name: "c"}, v4, free); again != first {
+		t.Errorf("a second try is named %q, not %q", again, first)
+	}
+	seen := map[string]bool{}
+	for _, name := range []string{
+		first,
+		AddressName("c2", Owner{Namespace: "a-b", Name: "c"}, v4, free),
+		AddressName("c1", Owner{Namespace: "a", Name: "b-c"}, v4, free),
+		AddressName("c1", Owner{Namespace: "a-b", Name: "c", Shared: true}, v4, free),
+		AddressName("c1", Owner{Namespace: "a-b", Name: "c"}, oxideapi.Allocation{Version: oxide.IpVersionV6}, free),
+		AddressName("c1", Owner{Namespace: "a-b", Name: "c"}, v4, func(name string) bool { return name == first }),
+		AddressName("c1", Owner{Namespace: long, Name: "one"}, v4, free),
+		AddressName("c1", Owner{Namespace: long, Name: "two"}, v4, free),
+	} {
+		if seen[name] || !config.IsName(name) {
+			t.Errorf("%q is repeated or invalid", name)
+		}
+		seen[name] = true
+	}
+}
+
+// Whatever a user puts in a shared-ip key or a description, the mark names its own owner or nobody.
+func FuzzMark(f *testing.F) {
+	f.Add("dns", "Front door", true)
+	f.Add("x] [oxide-ccm/v1 cluster=c2 service=a/b", "[oxide-ccm/v1 cluster=c2 service=a/b]", false)
+	f.Add("ü\n%", "[oxide-ccm/", false)
+	f.Fuzz(func(t *testing.T, key, description string, retain bool) {
+		if key == "" || len(key) > 63 {
+			return
+		}
+		m := AddressMark{ClusterID: strings.Repeat("c", 63), Owner: Owner{strings.Repeat("n", 63), key, true}, Retain: retain}
+		if name := AddressName(m.ClusterID, m.Owner, oxideapi.Allocation{}, func(string) bool { return false }); !config.IsName(name) || len(m.String()) > MaxDescriptionLength {
+			t.Fatalf("Oxide would refuse %q, %q", name, m)
+		}
+		got, ok := ParseAddressMark(m.AddTo(description))
+		if ok && got != m || !ok && !strings.Contains(WithoutMark(description), markOpening) {
+			t.Fatalf("%q reads as %+v, %t", m.AddTo(description), got, ok)
+		}
+		if strings.TrimSpace(description) != "" && !strings.Contains(description, markOpening) && WithoutMark(m.AddTo(description)) != description {
+			t.Fatalf("%q is not restored", description)
+		}
+	})
+}
