@@ -11,6 +11,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	_ "github.com/oxideccm/oxide-ccm/internal/provider" // registers every metric
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 var update = flag.Bool("update", false, "write the generated pages")
@@ -39,8 +40,35 @@ func metricsPage() string {
 	return page
 }
 
+func reasonsPage() string {
+	page := generated + "# Reasons\n\n" +
+		"These are the reasons in the CCM's events, and in the `OxideInitialized` condition of a Node. One with several\n" +
+		"causes has a row for each. [`doctor`](troubleshooting.md#doctor) gives the same reasons, with the severity shown.\n"
+	for _, table := range []struct {
+		heading string
+		subject reasons.Subject
+	}{
+		{"Warnings on Nodes", reasons.NodeEvent}, {"Warnings on Services", reasons.ServiceEvent}, {"The OxideInitialized condition", reasons.NodeCondition},
+	} {
+		page += "\n## " + table.heading + "\n\n| Reason | Severity | Meaning | Remedy |\n|---|---|---|---|\n"
+		for _, r := range reasons.All() {
+			if r.Subject == table.subject && (r.Severity != reasons.Normal || r.Subject == reasons.NodeCondition) {
+				page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", r.Name, r.Severity, r.Meaning, r.Remedy)
+			}
+		}
+	}
+	page += "\nThe condition gives `InstanceNotFound` and `NodeIPInvalid` too, as the Warnings do.\n"
+	page += "\n## Normal events\n\n| Reason | Kind | Meaning |\n|---|---|---|\n"
+	for _, r := range reasons.All() {
+		if r.Severity == reasons.Normal && r.Subject != reasons.NodeCondition {
+			page += fmt.Sprintf("| `%s` | %s | %s |\n", r.Name, r.Subject, r.Meaning)
+		}
+	}
+	return page
+}
+
 func TestGeneratedPagesAreCurrent(t *testing.T) {
-	for path, want := range map[string]string{"annotations.md": annotationsPage(), "metrics.md": metricsPage()} {
+	for path, want := range map[string]string{"annotations.md": annotationsPage(), "metrics.md": metricsPage(), "reasons.md": reasonsPage()} {
 		if *update {
 			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 				t.Fatal(err)

@@ -2,7 +2,7 @@ FUZZTIME ?= 20s
 
 .PHONY: docs fuzz
 
-docs: ## Generate the annotation and metric references
+docs: ## Generate the annotation, metric and reason references
 	go test ./docs -run TestGeneratedPagesAreCurrent -update
 
 fuzz: ## Fuzz each of our parsers for FUZZTIME

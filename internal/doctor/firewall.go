@@ -10,6 +10,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // vpcRules is one reading of a VPC's firewall.
@@ -43,8 +44,6 @@ func (s *session) checkFirewall(ctx context.Context) (findings []Finding) {
 	return findings
 }
 
-const upgradeOrKeepRules = "Upgrade the controller, or turn firewall.manage off and keep the rules yourself."
-
 func (s *session) readVPC(ctx context.Context, id string) (rules vpcRules, findings []Finding, err error) {
 	stored, err := s.api.Firewall(ctx, id)
 	if err != nil {
@@ -52,7 +51,7 @@ func (s *session) readVPC(ctx context.Context, id string) (rules vpcRules, findi
 	}
 	if s.cfg.Firewall.Manage {
 		if err := stored.CheckLossless(); err != nil {
-			findings = append(findings, fail(firewall.ReasonNotUpdated, "No rule is written: %v", err).withRemedy(upgradeOrKeepRules).about("VPC "+id))
+			findings = append(findings, fromWarning("VPC "+id, firewall.NotUpdated(err)))
 		}
 	}
 	subnets, err := s.api.VPCSubnets(ctx, id)
@@ -68,9 +67,9 @@ func (s *session) unreadableRules(err error) Finding {
 	case !errors.Is(err, oxideapi.ErrLossy):
 		return unreadable("the VPC's firewall rules", err)
 	case s.cfg.Firewall.Manage:
-		return fail(firewall.ReasonNotUpdated, "No rule is written: %v", err).withRemedy(upgradeOrKeepRules)
+		return fromWarning("", firewall.NotUpdated(err))
 	}
-	return warn(firewall.ReasonUnchecked, "The rules cannot be judged: %v", err).withRemedy("Upgrade the controller.")
+	return fromWarning("", firewall.Unchecked(err))
 }
 
 func (s *session) reviewService(f plan.Forecast, vpcs map[string]vpcRules) (findings []Finding) {
@@ -88,9 +87,10 @@ func (s *session) reviewService(f plan.Forecast, vpcs map[string]vpcRules) (find
 		review := rules.Review(requirement, firewall.NIC{Instance: string(holder.Name), Subnet: rules.subnets[nic.SubnetID], IPs: nic.IPs})
 		for _, warning := range review.Warnings {
 			finding := fromWarning(name, warning)
-			if s.cfg.Firewall.Manage && len(review.Missing) > 0 && (warning.Reason == firewall.ReasonClosed || warning.Reason == firewall.ReasonPartlyClosed) {
+			ruleMissing := warning.Reason == reasons.FirewallRuleMissing || warning.Reason == reasons.FirewallPartlyClosed
+			if s.cfg.Firewall.Manage && ruleMissing && len(review.Missing) > 0 {
 				finding.Message = fmt.Sprintf("The VPC firewall lacks a rule for it on instance %s", holder.Name)
-				finding.Remedy = "firewall.manage is on, so a running controller adds missing rules. If it does not, read the Service's events; it needs the collaborator role."
+				finding.Remedy = reasons.FirewallRuleNotWritten.PlainRemedy()
 				// The rule cannot be there before the controller has put the address on that instance.
 				if len(f.Inherited) > 0 || !slices.ContainsFunc(f.Addresses, func(a oxideapi.Address) bool { return a.InstanceID == holder.Id }) {
 					finding.Status = Warn

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // checkMigration says what becomes of the floating IPs of Oxide's own CCM.
@@ -14,7 +14,7 @@ func (s *session) checkMigration(context.Context) (findings []Finding) {
 	for _, f := range s.forecasts {
 		if len(f.Inherited) > 0 {
 			findings = append(findings, inheritance(f).about(nameOf(f.Service)))
-		} else if slices.ContainsFunc(f.Warnings, func(w kube.Warning) bool { return w.Reason == "AddressNotInherited" }) {
+		} else if slices.ContainsFunc(f.Warnings, func(w reasons.Warning) bool { return w.Reason.Name == reasons.MarkMissing.Name }) {
 			findings = append(findings, skip("Blocked", "Its address is not taken over; see the services check").about(nameOf(f.Service)))
 		}
 	}

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/nodeinit"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 func (s *session) checkNodes(ctx context.Context) (findings []Finding) {
@@ -40,19 +40,17 @@ func (s *session) checkNodes(ctx context.Context) (findings []Finding) {
 func (s *session) unmatched(ctx context.Context, node *corev1.Node) Finding {
 	project := s.inv.Project().Name
 	if instances.Foreign(node) {
-		return warn("ForeignProviderID", "providerID %.100q is not oxide://<instance UUID>, so the Node is left alone", node.Spec.ProviderID).
-			withRemedy("If it runs on Oxide, turn off the other cloud provider and register the Node again.")
+		return fromWarning("", nodeinit.ForeignWarning(node))
 	}
 	if other := s.otherProject(ctx, node); other != "" {
 		return fail("OtherProject", "Its instance is in project %s, not %s", other, project).withRemedy("One controller serves one project: create the instance there, or remove the Node.")
 	}
 	switch {
 	case node.Spec.ProviderID != "":
-		return fail("InstanceNotFound", "Project %s has no instance %s; if that was deleted, the Node is too once its kubelet is silent", project, instances.ID(node)).
-			withRemedy("If the machine still runs, delete the Node and register it again with the right providerID.")
+		return fromWarning("", reasons.InstanceMissing.Warningf("Project %s has no instance %s; if that was deleted, the Node is too once its kubelet is silent",
+			project, instances.ID(node)))
 	case kube.Uninitialized(node):
-		return fail("InstanceNotFound", "No instance in project %s has its systemUUID or name (%s), so it stays tainted", project, strings.Join(instances.Keys(node), ", ")).
-			withRemedy("Give the kubelet --provider-id=oxide://<instance UUID>, or name the Node after its instance.")
+		return fromWarning("", nodeinit.UnmatchedWarning(node, project))
 	}
 	remedy := "set spec.providerID to oxide://<instance UUID>."
 	if nodeinit.KeepsOwnAddresses(node) {
@@ -63,17 +61,18 @@ func (s *session) unmatched(ctx context.Context, node *corev1.Node) Finding {
 
 func (s *session) matched(ctx context.Context, node *corev1.Node, instance *inventory.Instance) Finding {
 	if node.Spec.ProviderID == "" && !kube.Uninitialized(node) && !nodeinit.Adoptable(node, instance) {
-		return warn("NodeNotAdopted", "It has no providerID, and only its name matches instance %s (%s)", instance.Name, instances.ProviderID(instance.Id)).
-			withRemedy("If that is its instance, set spec.providerID.")
+		return fromWarning("", nodeinit.NotAdoptedWarning(instance))
 	}
 	if !nodeinit.KeepsOwnAddresses(node) {
 		if err := s.nodeIPFault(ctx, node, instance); err != nil {
-			return fail("NodeIPInvalid", "The kubelet's --node-ip is not an address of instance %s: %v", instance.Name, err).withRemedy("Correct or remove --node-ip.")
+			return fromWarning("", nodeinit.NodeIPWarning(instance, err))
 		}
 	}
 	if gate := kube.Condition(node, config.InitializedCondition); kube.Uninitialized(node) && gate.Status == corev1.ConditionFalse {
-		return warn(gate.Reason, "It matches instance %s, and has been held since %s: %s", instance.Name, timestamp(gate.LastTransitionTime.Time), gate.Message).
-			withRemedy("Fix what it waits for; nodeInit in the cloud config sets that.")
+		if reason := reasons.Named(gate.Reason); reason != nil {
+			return fromWarning("", reason.Warningf("It matches instance %s, and has been held since %s: %s",
+				instance.Name, timestamp(gate.LastTransitionTime.Time), gate.Message))
+		}
 	}
 	reason, by := "MatchedByName", "name"
 	switch instance.Id {

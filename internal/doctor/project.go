@@ -11,6 +11,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // maxLookups bounds the reads of single instances, which only problems need.
@@ -46,7 +47,7 @@ func (s *session) checkRightProject(ctx context.Context) []Finding {
 	if len(ours) == 0 {
 		return []Finding{skip("NoNodes", "The cluster has no Node to tell by")}
 	}
-	const remedy = "Set oxide.project or OXIDE_PROJECT to the Nodes' project, and use a token of its silo."
+	remedy := reasons.ProjectUnconfirmed.PlainRemedy()
 	for _, node := range ours[:min(len(ours), 3)] {
 		if other := s.otherProject(ctx, node); other != "" {
 			return []Finding{fail("WrongProject", "The instance of Node %s is in project %s, and no Node's ID is in %s", node.Name, other, project.Name).withRemedy(remedy)}
@@ -56,7 +57,7 @@ func (s *session) checkRightProject(ctx context.Context) []Finding {
 		return []Finding{warn("NamesOnly", "Only names tie the Nodes to project %s, and another project may use the same", project.Name).
 			withRemedy("Check the project, or give the kubelets --provider-id=oxide://<instance UUID>.")}
 	}
-	return []Finding{fail("ProjectUnconfirmed", "No Node's instance is in project %s of silo %s", project.Name, project.Silo).withRemedy(remedy)}
+	return []Finding{fromWarning("", reasons.ProjectUnconfirmed.Warningf("No Node's instance is in project %s of silo %s", project.Name, project.Silo))}
 }
 
 // otherProject names the project of a Node's instance, if that is not ours and the token can see it.

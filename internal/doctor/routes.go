@@ -7,7 +7,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
-	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 	"github.com/oxideccm/oxide-ccm/internal/routes"
 )
 
@@ -25,7 +25,7 @@ func (s *session) checkRoutes(ctx context.Context) []Finding {
 		return []Finding{skip("NoNodes", "No Node shows in which VPC to look for router %s", router)}
 	}
 	network, err := routes.ReadNetwork(ctx, s.api, home, router)
-	if warning, explained := errors.AsType[kube.Warning](err); explained {
+	if warning, explained := errors.AsType[reasons.Warning](err); explained {
 		return []Finding{fromWarning("", warning)}
 	} else if err != nil {
 		return []Finding{unreadable("router "+router, err)}
@@ -38,7 +38,7 @@ func (s *session) checkRoutes(ctx context.Context) []Finding {
 	}
 	ranges, err := routes.ParseClusterCIDR(s.ClusterCIDR)
 	if err != nil {
-		return []Finding{fail(routes.ReasonOff, "%v", err).withRemedy("Correct --cluster-cidr, here and on the controller.")}
+		return []Finding{fromWarning("", reasons.RoutesOffForClusterCIDR.Warningf("%v", err))}
 	}
 	return preflightFindings(routes.Preflight(routes.Settings{ClusterID: s.cfg.ClusterID, ClusterCIDRs: ranges}, network, members), members, router)
 }
@@ -50,7 +50,7 @@ func preflightFindings(report routes.Report, members []routes.Member, router str
 	}
 	for _, member := range members {
 		name, before := member.Node.Name, len(findings)
-		for _, warnings := range []map[string]kube.Warning{report.Faults, report.Notices} {
+		for _, warnings := range []map[string]reasons.Warning{report.Faults, report.Notices} {
 			if warning, found := warnings[name]; found {
 				findings = append(findings, fromWarning(name, warning))
 			}

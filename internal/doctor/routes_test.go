@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
-	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 	"github.com/oxideccm/oxide-ccm/internal/routes"
 )
 
@@ -19,7 +19,7 @@ func TestANodeWithNoPodRangeIsNotCalledRoutable(t *testing.T) {
 	}
 	instance := &inventory.Instance{}
 	members := []routes.Member{member("ranged", instance, "10.244.1.0/24"), member("bare", instance), member("virtual", nil)}
-	report := routes.Report{Faults: map[string]kube.Warning{"virtual": {Reason: routes.ReasonUnroutable}}}
+	report := routes.Report{Faults: map[string]reasons.Warning{"virtual": {Reason: reasons.UnroutableWithoutInstance}}}
 
 	var got []string
 	for _, f := range preflightFindings(report, members, "pods")[1:] {

@@ -14,6 +14,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 var noServices = skip("NoServices", "The cluster has no LoadBalancer Service for this controller")
@@ -65,7 +66,7 @@ func (s *session) checkServices(ctx context.Context) (findings []Finding) {
 
 func fails(f plan.Forecast) bool {
 	for _, warning := range f.Warnings {
-		if advice[warning.Reason].status == Fail {
+		if warning.Reason.Severity == reasons.Fail {
 			return true
 		}
 	}

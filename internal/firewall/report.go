@@ -5,16 +5,16 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 var closedServices = metrics.Gauge("oxide_firewall_closed_services", "Placed Services with a TCP or UDP port that the VPC firewall closes to their clients.")
 
 // report tells each Service what the firewall does to it.
 func (c *Controller) report() {
-	warnings, closed := map[string][]kube.Warning{}, map[string]bool{}
+	warnings, closed := map[string][]reasons.Warning{}, map[string]bool{}
 	for _, v := range c.vpcs {
 		for service, review := range c.review(v) {
 			warnings[service] = append(warnings[service], review.Warnings...)
@@ -51,27 +51,31 @@ func (c *Controller) review(v *vpc) map[string]Review {
 		}
 		switch {
 		case want.full.Has(placed.service):
-			all.Warnings = []kube.Warning{kube.Warningf(ReasonFull,
-				"The Service's firewall rules do not fit: a VPC holds %d rules, in 1 MiB. Remove other rules, or give fewer ports or source ranges.", maxRules)}
+			all.Warnings = []reasons.Warning{reasons.FirewallFull.Warningf("The Service's firewall rules do not fit: a VPC holds %d rules, in 1 MiB", maxRules)}
 		case c.manage && v.err != nil && !reflect.DeepEqual(have[placed.service], want.ours[placed.service]):
-			all.Warnings = []kube.Warning{kube.Warningf(ReasonNotUpdated,
-				"The VPC firewall may not match the Service's ports, source ranges and holder: %v. %s", v.err, remedy(v.err))}
+			all.Warnings = []reasons.Warning{NotUpdated(v.err)}
 		case !known:
-			all.Warnings = []kube.Warning{kube.Warningf(ReasonUnchecked,
-				"Cannot tell whether the VPC firewall admits the Service's ports or enforces its source ranges: %v. %s", v.err, remedy(v.err))}
+			all.Warnings = []reasons.Warning{Unchecked(v.err)}
 		}
 		reviews[placed.service] = all
 	}
 	return reviews
 }
 
-func remedy(err error) string {
-	switch {
-	case errors.Is(err, oxideapi.ErrLossy):
-		return "Upgrade the controller, or keep the rules yourself."
-	case oxideapi.IsDenied(err):
-		return "Check the token; firewall.manage needs the collaborator role on the project."
-	default:
-		return "It will be tried again."
+// NotUpdated is the Warning for an error that kept a Service's rules from being written.
+func NotUpdated(err error) reasons.Warning {
+	reason := reasons.FirewallWriteFailed
+	if errors.Is(err, oxideapi.ErrLossy) {
+		reason = reasons.FirewallWriteRefused
 	}
+	return reason.Warningf("The VPC firewall may not match the Service's ports, source ranges and holder: %v", err)
+}
+
+// Unchecked is the Warning for an error that kept the VPC's rules from being read.
+func Unchecked(err error) reasons.Warning {
+	reason := reasons.FirewallUnreadable
+	if errors.Is(err, oxideapi.ErrLossy) {
+		reason = reasons.FirewallNotUnderstood
+	}
+	return reason.Warningf("Cannot tell whether the VPC firewall admits the Service's ports or enforces its source ranges: %v", err)
 }

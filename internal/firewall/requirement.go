@@ -10,24 +10,11 @@ import (
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
-	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // OpenReservedPortsAnnotation, if "true", lets a Service's rule open ports that nodes use themselves.
 const OpenReservedPortsAnnotation = "oxide.computer/open-reserved-ports"
-
-// The reasons of the Warnings on Services.
-const (
-	ReasonClosed       = "FirewallClosed"
-	ReasonPartlyClosed = "FirewallPartlyClosed"
-	ReasonReservedPort = "FirewallPortReserved"
-	ReasonProtocol     = "FirewallProtocolUnsupported"
-	ReasonFull         = "FirewallFull"
-	ReasonNotUpdated   = "FirewallNotUpdated"
-	ReasonUnchecked    = "FirewallUnchecked"
-	ReasonBadRanges    = "SourceRangesUnusable"
-	ReasonWider        = "SourceRangesNotEnforced"
-)
 
 // protocols are those with ports that a rule can name.
 var protocols = []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP}
@@ -45,7 +32,7 @@ type port struct {
 // Requirement is what one Service asks of the firewall.
 type Requirement struct {
 	// Warnings say what cannot be had, whatever the rules.
-	Warnings []kube.Warning
+	Warnings []reasons.Warning
 
 	// service is namespace/name.
 	service string
@@ -67,8 +54,8 @@ func RequirementOf(service *corev1.Service, reserved config.ReservedPorts) Requi
 	return requirement
 }
 
-func (r *Requirement) warn(reason, format string, args ...any) {
-	r.Warnings = append(r.Warnings, kube.Warningf(reason, format, args...))
+func (r *Requirement) warn(reason *reasons.Reason, format string, args ...any) {
+	r.Warnings = append(r.Warnings, reason.Warningf(format, args...))
 }
 
 func (r *Requirement) readPorts(service *corev1.Service, reserved config.ReservedPorts) {
@@ -90,7 +77,7 @@ func (r *Requirement) readPorts(service *corev1.Service, reserved config.Reserve
 		}
 	}
 	if unsupported != nil {
-		r.warn(ReasonProtocol, "No Oxide firewall rule can name %s. Only a rule with no protocol filter admits it, and that opens every port. Use TCP or UDP.",
+		r.warn(reasons.FirewallProtocolUnsupported, "No Oxide firewall rule can name %s. Only a rule with no protocol filter admits it, and that opens every port.",
 			enumerate(unsupported))
 	}
 }
@@ -108,7 +95,7 @@ func (r *Requirement) readSources(service *corev1.Service) {
 	}
 	ranges, err := sourceRanges(service)
 	if err != nil {
-		r.warn(ReasonBadRanges, "No port is opened until the source ranges are corrected: %v", err)
+		r.warn(reasons.SourceRangesUnusable, "No port is opened until the source ranges are corrected: %v", err)
 		return
 	}
 	for _, family := range service.Spec.IPFamilies {
@@ -119,7 +106,7 @@ func (r *Requirement) readSources(service *corev1.Service) {
 			}
 		}
 		if len(r.sources) == before {
-			r.warn(ReasonBadRanges, "No source range is %[1]s, so no port is opened to %[1]s clients. Add such a range; %[2]s admits all.", family, wholeFamily[family])
+			r.warn(reasons.SourceRangesUnusable, "No source range is %[1]s, so no port is opened to %[1]s clients. The range %[2]s admits them all.", family, wholeFamily[family])
 		}
 	}
 	slices.SortFunc(r.sources, netip.Prefix.Compare)

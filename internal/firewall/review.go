@@ -10,13 +10,13 @@ import (
 	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // maxRuleText is how much JSON fits in an event beside the explanation.
-const maxRuleText = 680
+const maxRuleText = 660
 
 // Review says how a VPC's rules serve one Service on one holder.
 type Review struct {
@@ -25,7 +25,7 @@ type Review struct {
 	// Missing are the rules to add. They carry no mark, and target the holder's subnet so as to outlast a move.
 	Missing []oxideapi.FirewallRule
 	// Warnings is empty if the rules admit what the Service asks for and no more. See also Requirement.Warnings.
-	Warnings []kube.Warning
+	Warnings []reasons.Warning
 }
 
 // Review judges the rules for a Service on one holder.
@@ -67,28 +67,30 @@ func (s Ruleset) reviewReach(requirement Requirement, nic NIC) (review Review) {
 		}
 	}
 
-	warn := func(ports []port, reason, format string, args ...any) {
+	warn := func(ports []port, reason *reasons.Reason, format string, args ...any) {
 		if ports != nil {
-			review.Warnings = append(review.Warnings, kube.Warningf(reason, format, append([]any{enumerate(ports), nic.Instance}, args...)...))
+			review.Warnings = append(review.Warnings, reason.Warningf(format, append([]any{enumerate(ports), nic.Instance}, args...)...))
 		}
 	}
-	warn(reserved, ReasonReservedPort, "The VPC firewall is not opened for %s on instance %s. Nodes use that port themselves, and a rule cannot tell addresses apart, "+
-		"so it would open the node's own port to the same clients. Use another port, or accept that with the annotation %s: \"true\".", OpenReservedPortsAnnotation)
-	warn(denied, ReasonClosed, "The VPC firewall denies %s on instance %s, by %s. Narrow or remove that.", enumerate(sets.List(deniers)))
+	warn(reserved, reasons.FirewallPortReserved, "The VPC firewall is not opened for %s on instance %s. Nodes use that port themselves, "+
+		"and a rule cannot tell addresses apart, so it would open the node's own port to the same clients")
+	warn(denied, reasons.FirewallDenies, "The VPC firewall denies %s on instance %s, by %s", enumerate(sets.List(deniers)))
 	review.Missing = requirement.suggest(slices.Concat(closed, partly), nic)
 	if closed != nil {
-		warn(slices.Concat(closed, partly), ReasonClosed, "The VPC firewall does not admit %s on instance %s. Set firewall.manage, or add %s", ruleText(review.Missing))
+		warn(slices.Concat(closed, partly), reasons.FirewallRuleMissing, "The VPC firewall does not admit %s on instance %s")
 	} else {
-		warn(partly, ReasonPartlyClosed, "The VPC firewall admits only some clients to %s on instance %s. If that is meant, list them in loadBalancerSourceRanges. "+
-			"Otherwise set firewall.manage, or add %s", ruleText(review.Missing))
+		warn(partly, reasons.FirewallPartlyClosed, "The VPC firewall admits only some clients to %s on instance %s")
+	}
+	if len(closed)+len(partly) > 0 {
+		review.Warnings[len(review.Warnings)-1].Appendix = ruleText(review.Missing)
 	}
 	return review
 }
 
 // reviewExcess finds the rules that admit clients from outside the source ranges.
-func (s Ruleset) reviewExcess(requirement Requirement, nic NIC) (warnings []kube.Warning) {
+func (s Ruleset) reviewExcess(requirement Requirement, nic NIC) (warnings []reasons.Warning) {
 	unwanted := difference(setOf(requirement.families), setOf(requirement.sources))
-	check := func(ports []port, remedy string) {
+	check := func(ports []port, noun string, reason *reasons.Reason) {
 		var open []port
 		tooWide := sets.New[string]()
 		for _, group := range s.groupByRules(ports) {
@@ -99,13 +101,12 @@ func (s Ruleset) reviewExcess(requirement Requirement, nic NIC) (warnings []kube
 			}
 		}
 		if open != nil {
-			warnings = append(warnings, kube.Warningf(ReasonWider, "The VPC firewall admits clients from outside the source ranges to %s on instance %s, by %s. %s",
-				enumerate(open), nic.Instance, enumerate(sets.List(tooWide)), remedy))
+			warnings = append(warnings, reason.Warningf("The VPC firewall admits clients from outside the source ranges to %s %s on instance %s, by %s",
+				noun, enumerate(open), nic.Instance, enumerate(sets.List(tooWide))))
 		}
 	}
-	check(slices.Concat(requirement.ports, requirement.reserved),
-		"A rule cannot tell addresses apart, so a port is open to the union of all its rules. Narrow that rule, or use another port or node.")
-	check(requirement.nodePorts, "That is the Service's node port, where kube-proxy applies no source ranges. Narrow that rule, or turn the Service's node ports off.")
+	check(slices.Concat(requirement.ports, requirement.reserved), "port", reasons.PortTooOpen)
+	check(requirement.nodePorts, "node port", reasons.NodePortTooOpen)
 	return warnings
 }
 
@@ -143,9 +144,9 @@ func (r Requirement) suggest(ports []port, nic NIC) []oxideapi.FirewallRule {
 
 func ruleText(rules []oxideapi.FirewallRule) string {
 	if text, _ := json.Marshal(rules); len(rules) > 0 && len(text) <= maxRuleText {
-		return "to the VPC's rules: " + string(text)
+		return "The missing rules: " + string(text)
 	}
-	return "inbound allow rules for those protocols and ports, with the nodes' subnet as target and the Service's source ranges as hosts."
+	return "Missing are inbound allow rules for those protocols and ports, with the nodes' subnet as target and the Service's source ranges as hosts."
 }
 
 func setOf(blocks []netip.Prefix) *netipx.IPSet {

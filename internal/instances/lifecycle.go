@@ -15,6 +15,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 const (
@@ -57,9 +58,9 @@ func (i *Instances) InstanceExists(ctx context.Context, node *corev1.Node) (bool
 	}
 	gone, cause := i.checkGone(ctx, node)
 	if cause != nil {
-		deletionsWithheld.WithLabelValues(string(cause.reason)).Inc()
-		i.events.Standing(node, kube.Warningf("DeletionWithheld", "The Node is kept: %v", cause))
-		return true, cause
+		deletionsWithheld.WithLabelValues(withheldLabels[cause.Reason]).Inc()
+		i.events.Standing(node, *cause)
+		return true, *cause
 	}
 	i.events.Standing(node)
 	if gone {
@@ -90,7 +91,7 @@ func (i *Instances) deletable(node *corev1.Node) bool {
 	return kube.Uninitialized(node) && !i.heartbeats.Renewing(node.Name) && kube.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 }
 
-func (i *Instances) checkGone(ctx context.Context, node *corev1.Node) (gone bool, cause *keepCause) {
+func (i *Instances) checkGone(ctx context.Context, node *corev1.Node) (gone bool, cause *reasons.Warning) {
 	if i.watchedClosely(node) {
 		if err := i.inv.Refresh(ctx, time.Now().Add(-recent), Keys(node)...); err != nil {
 			return false, unreadable(err)
@@ -100,10 +101,10 @@ func (i *Instances) checkGone(ctx context.Context, node *corev1.Node) (gone bool
 		return false, nil
 	}
 	if last, found := i.withheld.Get(node.UID); found {
-		cause, _ = last.(*keepCause)
+		cause, _ = last.(*reasons.Warning)
 		return false, cause
 	}
-	if gone, cause = i.confirmGone(ctx, node); cause != nil && cause.reason != reasonHeartbeat {
+	if gone, cause = i.confirmGone(ctx, node); cause != nil && cause.Reason != reasons.KeptWhileKubeletRuns {
 		i.withheld.Set(node.UID, cause, 2*recent)
 	}
 	return gone, cause

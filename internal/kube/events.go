@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 const (
@@ -30,19 +32,6 @@ type Object interface {
 	runtime.Object
 }
 
-// Warning is something that a user must fix: a stable reason, then the cause and the remedy.
-type Warning struct {
-	Reason, Message string
-}
-
-// Warningf formats a Warning.
-func Warningf(reason, format string, args ...any) Warning {
-	return Warning{Reason: reason, Message: fmt.Sprintf(format, args...)}
-}
-
-// Error lets a Warning travel up as an error.
-func (w Warning) Error() string { return w.Message }
-
 // Reporter records events, and does not repeat a Warning that still stands.
 type Reporter struct {
 	recorder record.EventRecorder
@@ -56,16 +45,17 @@ func NewReporter(recorder record.EventRecorder) *Reporter {
 }
 
 // Standing states all that is wrong with the object now, and records what is new.
-func (r *Reporter) Standing(object Object, warnings ...Warning) {
+func (r *Reporter) Standing(object Object, warnings ...reasons.Warning) {
 	if len(warnings) == 0 {
 		r.standing.Delete(object.GetUID())
 		return
 	}
 	stored, _ := r.standing.Get(object.GetUID())
-	before, _ := stored.(map[Warning]time.Time)
-	now := make(map[Warning]time.Time, len(warnings))
+	before, _ := stored.(map[reasons.Warning]time.Time)
+	now := make(map[reasons.Warning]time.Time, len(warnings))
 	for _, warning := range warnings {
-		key := Warning{warning.Reason, volatile.ReplaceAllString(warning.Message, "")}
+		key := warning
+		key.Detail = volatile.ReplaceAllString(warning.Detail, "")
 		if _, repeated := now[key]; repeated {
 			continue
 		}
@@ -81,13 +71,16 @@ func (r *Reporter) Standing(object Object, warnings ...Warning) {
 }
 
 // Warn records a Warning about something that happened once.
-func (r *Reporter) Warn(object Object, warning Warning) {
-	r.recorder.Event(object, corev1.EventTypeWarning, warning.Reason, OneLine(warning.Message, maxMessageRunes))
+func (r *Reporter) Warn(object Object, warning reasons.Warning) {
+	// A long detail is cut, so that the remedy always fits.
+	rest := len(warning.Message()) - len(warning.Detail)
+	warning.Detail = OneLine(warning.Detail, maxMessageRunes-rest-len("."))
+	r.recorder.Event(object, corev1.EventTypeWarning, warning.Reason.Name, warning.Message())
 }
 
 // Note records a Normal event.
-func (r *Reporter) Note(object Object, reason, message string) {
-	r.recorder.Event(object, corev1.EventTypeNormal, reason, OneLine(message, maxMessageRunes))
+func (r *Reporter) Note(object Object, reason *reasons.Reason, message string) {
+	r.recorder.Event(object, corev1.EventTypeNormal, reason.Name, OneLine(message, maxMessageRunes))
 }
 
 // OneLine makes any text fit for an event or a condition.

@@ -46,7 +46,7 @@ func (v *nodeSync) addresses(ctx context.Context, cached *inventory.Instance) ([
 	}
 	addresses, err := instances.Addresses(v.node, instance, v.ephemeral.ips)
 	if err != nil {
-		v.warnf(reasonNodeIP, "The kubelet's --node-ip is not an address of instance %s; correct or remove it: %v", instance.Name, err)
+		v.warn(NodeIPWarning(instance, err))
 	}
 	return addresses, nil
 }

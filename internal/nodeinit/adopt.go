@@ -13,6 +13,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // adopt gives a providerID to a Node that has neither that nor the taint. It
@@ -28,15 +29,14 @@ func (v *nodeSync) adopt(ctx context.Context) error {
 		patch.Annotations.Set(v.node.Annotations, instances.AdoptedAnnotation, "true")
 	}
 	if !Adoptable(v.node, instance) || v.mayBeWrongSilo(instance) {
-		v.warnf("NodeNotAdopted", "The Node has no providerID and its name does not prove that it is instance %s; if it is, set spec.providerID to %s",
-			instance.Name, instances.ProviderID(instance.Id))
+		v.warn(NotAdoptedWarning(instance))
 		return v.write(ctx, patch)
 	}
 	patch.ProviderID = instances.ProviderID(instance.Id)
 	if err := v.write(ctx, patch); err != nil {
 		return err
 	}
-	v.events.Note(v.node, "NodeAdopted", "The Node now has the providerID of instance "+string(instance.Name))
+	v.events.Note(v.node, reasons.NodeAdopted, "The Node now has the providerID of instance "+string(instance.Name))
 	return v.maintain(ctx)
 }
 

@@ -13,18 +13,19 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // The reasons of the OxideInitialized condition.
-const (
-	reasonNoInstance = "InstanceNotFound"
-	reasonNodeIP     = "NodeIPInvalid"
-	reasonTaints     = "WaitingForTaints"
-	reasonConditions = "WaitingForConditions"
-	reasonHook       = "WaitingForHook"
+var (
+	reasonNoInstance = reasons.NoInstanceMatches.Name
+	reasonNodeIP     = reasons.NodeIPInvalid.Name
+	reasonTaints     = reasons.WaitingForTaints.Name
+	reasonConditions = reasons.WaitingForConditions.Name
+	reasonHook       = reasons.WaitingForHook.Name
 
-	reasonInitialized = "Initialized"
-	reasonDeadline    = "DeadlineExceeded"
+	reasonInitialized = reasons.Initialized.Name
+	reasonDeadline    = reasons.DeadlineExceeded.Name
 )
 
 // karpenterUnregistered goes when Karpenter copies its start-up taints onto the

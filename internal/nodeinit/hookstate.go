@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // hookState is one Node's exchange with the hook. Calls run beside the workers, so
@@ -32,7 +33,7 @@ func (v *nodeSync) hookVerdict() verdict {
 		}
 		return verdict{reasonHook, "Waiting for the init hook"}
 	case answer.err != nil:
-		return verdict{reasonHook, v.warnf("InitHookFailed", "The init hook failed, which holds the Node; check nodeInit.hook and the hook's log: %v", answer.err)}
+		return verdict{reasonHook, v.warn(reasons.InitHookFailed.Warningf("The init hook failed, which holds the Node: %v", answer.err))}
 	case !answer.ready:
 		return verdict{reasonHook, "The init hook says: " + cmp.Or(answer.message, "not ready")}
 	}

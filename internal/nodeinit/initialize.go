@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // A Node that matches nothing is looked at this often, against a reading of at most that age.
@@ -38,12 +38,12 @@ func (v *nodeSync) initialize(ctx context.Context) error {
 	}
 	if err != nil {
 		v.gauge(verdict{reason: reasonLookupFailed}, false)
-		v.warnf(reasonLookupFailed, "The Node waits because its instance cannot be read; check the token, the project and the network: %v", err)
+		v.warn(reasons.InstanceLookupFailed.Warningf("The Node waits because its instance cannot be read: %v", err))
 		return err
 	}
 	if addresses == nil && v.byNameAlone(instance) {
 		// The address speaks against the name, and a providerID cannot be taken back.
-		return v.holdUnmatched(ctx, verdict{reasonNodeIP, v.warnings[0].Message})
+		return v.holdUnmatched(ctx, verdict{reasonNodeIP, v.warnings[0].Message()})
 	}
 
 	patch := v.identity(instance, addresses)
@@ -53,7 +53,7 @@ func (v *nodeSync) initialize(ctx context.Context) error {
 	patch.Annotations.Set(v.node.Annotations, instances.AdoptedAnnotation, "")
 	switch {
 	case addresses == nil:
-		return v.hold(ctx, patch, instance, verdict{reasonNodeIP, v.warnings[0].Message}, false)
+		return v.hold(ctx, patch, instance, verdict{reasonNodeIP, v.warnings[0].Message()}, false)
 	case !selected(v.cfg.NodeInit, v.node, patch.Labels):
 		return v.release(ctx, patch, opened, nil)
 	}
@@ -69,12 +69,7 @@ func (v *nodeSync) mayBeWrongSilo(instance *inventory.Instance) bool {
 }
 
 func (v *nodeSync) reportUnmatched(ctx context.Context) error {
-	tried := strings.Join(instances.Keys(v.node), " or ")
-	if tried == "" {
-		tried = "anything that the Node offers"
-	}
-	message := v.warnf(reasonNoInstance, "No instance in project %s has the ID or name %s; "+
-		"check the project, or give the kubelet --provider-id=oxide://<instance UUID>", v.inv.Project().Name, tried)
+	message := v.warn(UnmatchedWarning(v.node, v.inv.Project().Name))
 	v.again(unmatchedEvery)
 	return v.holdUnmatched(ctx, verdict{reasonNoInstance, message})
 }
@@ -107,8 +102,7 @@ func (v *nodeSync) gate(ctx context.Context, patch kube.NodePatch, instance *inv
 	}
 
 	if overdue {
-		v.warnf("InitDeadlineExceeded", "The Node is still held after nodeInit.deadline of %v (%s); see its %s condition and fix what it waits for",
-			cfg.Deadline, result.reason, config.InitializedCondition)
+		v.warn(reasons.HeldPastDeadline.Warningf("The Node is still held after nodeInit.deadline of %v (%s)", cfg.Deadline, result.reason))
 	} else {
 		v.again(due.Sub(now))
 	}
@@ -156,9 +150,9 @@ func (v *nodeSync) release(ctx context.Context, patch kube.NodePatch, result ver
 	switch {
 	case result.reason == reasonDeadline:
 		deadlines.WithLabelValues(string(config.Release)).Inc()
-		v.events.Warn(v.node, kube.Warning{Reason: "InitDeadlineExceeded", Message: result.message})
+		v.events.Warn(v.node, reasons.ReleasedAtDeadline.Warningf("%s", result.message))
 	case waited:
-		v.events.Note(v.node, "InitGateOpened", "The Node has passed the init gate")
+		v.events.Note(v.node, reasons.InitGateOpened, "The Node has passed the init gate")
 	}
 	return nil
 }

@@ -3,10 +3,11 @@ package nodeinit
 import (
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // reasonLookupFailed is kept off the condition, so that an outage costs no write per Node.
-const reasonLookupFailed = "InstanceLookupFailed"
+var reasonLookupFailed = reasons.InstanceLookupFailed.Name
 
 var (
 	nodesWaiting = metrics.GaugeVec("oxide_nodes_waiting",

@@ -13,6 +13,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 const (
@@ -28,7 +29,7 @@ type nodeSync struct {
 	*state
 	// node is replaced by the result of each write.
 	node     *corev1.Node
-	warnings []kube.Warning
+	warnings []reasons.Warning
 }
 
 func (c *Controller) sync(ctx context.Context, name string) error {
@@ -53,8 +54,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	}
 	switch {
 	case instances.Foreign(node):
-		v.warnf("ForeignProviderID", "providerID %.100q is not oxide://<instance UUID>, so this Node is left alone; "+
-			"if it runs on Oxide, turn off the other cloud provider and register the Node again", node.Spec.ProviderID)
+		v.warn(ForeignWarning(node))
 	case v.waits():
 		err = v.initialize(ctx)
 	case node.Spec.ProviderID != "":
@@ -114,8 +114,7 @@ func (v *nodeSync) reportMissing() {
 		v.again(early)
 		return
 	}
-	v.warnf(reasonNoInstance, "The Node is Ready, but project %s has no instance %s, so it can hold no address; "+
-		"check the project, or if the machine was rebuilt, delete the Node and restart its kubelet", v.inv.Project().Name, instances.ID(v.node))
+	v.warn(reasons.InstanceMissing.Warningf("The Node is Ready, but project %s has no instance %s, so it can hold no address", v.inv.Project().Name, instances.ID(v.node)))
 }
 
 // checkResize makes sure that the instance has been read since its kubelet came back.
@@ -159,9 +158,8 @@ func (v *nodeSync) again(after time.Duration) {
 	v.queue.AddAfter(v.node.Name, after)
 }
 
-// warnf notes a Warning and returns its message.
-func (v *nodeSync) warnf(reason, format string, args ...any) string {
-	warning := kube.Warningf(reason, format, args...)
+// warn notes a Warning and returns its message.
+func (v *nodeSync) warn(warning reasons.Warning) string {
 	v.warnings = append(v.warnings, warning)
-	return warning.Message
+	return warning.Message()
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // taintValue tells our taint from an operator's, which we never remove.
@@ -128,9 +129,9 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	}
 	changes.WithLabelValues(string(act)).Inc()
 	if act == add {
-		c.events.Warn(node, kube.Warningf("OutOfService", "Instance %s is %s, so the Node is marked out of service; start or delete the instance", instance.Name, instance.RunState))
+		c.events.Warn(node, reasons.OutOfService.Warningf("Instance %s is %s, so the Node is marked out of service", instance.Name, instance.RunState))
 	} else {
-		c.events.Note(node, "BackInService", "The instance is no longer shut down, so the out-of-service taint is lifted")
+		c.events.Note(node, reasons.BackInService, "The instance is no longer shut down, so the out-of-service taint is lifted")
 	}
 	return nil
 }
@@ -144,8 +145,7 @@ func (c *Controller) awaitSilence(ctx context.Context, node *corev1.Node, instan
 	}
 	// A kubelet that shut down with its instance leaves a Lease that is fresh for a while.
 	if since := instance.TimeRunStateUpdated; since != nil && time.Since(*since) > heartbeat.KubeletLeaseDuration {
-		c.events.Standing(node, kube.Warningf("OutOfServiceWithheld",
-			"Instance %s is %s, but the kubelet still renews its Lease, so the Node is not marked out of service; check its providerID", instance.Name, instance.RunState))
+		c.events.Standing(node, reasons.OutOfServiceWithheld.Warningf("Instance %s is %s, but the kubelet still renews its Lease, so the Node is not marked out of service", instance.Name, instance.RunState))
 	}
 	c.queue.AddAfter(node.Name, listenEvery)
 	return false, nil

@@ -13,17 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
-)
-
-// The reasons of the Warnings on Nodes.
-const (
-	ReasonOff         = "RoutesOff"
-	ReasonTransitIP   = "TransitIPMissing"
-	ReasonUnroutable  = "NodeUnroutable"
-	ReasonNotAttached = "RouterNotAttached"
-	ReasonNotCreated  = "RouteNotCreated"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // Member is a Node and its instance, with NICs; that is nil if the project has none.
@@ -42,7 +33,7 @@ type Network struct {
 // ParseClusterCIDR reads the value of --cluster-cidr.
 func ParseClusterCIDR(flag string) ([]netip.Prefix, error) {
 	if strings.TrimSpace(flag) == "" {
-		return nil, errors.New("--cluster-cidr is not set; set it (the chart's clusterCIDR) to the cluster's pod range")
+		return nil, errors.New("--cluster-cidr is not set")
 	}
 	var ranges []netip.Prefix
 	for text := range strings.SplitSeq(flag, ",") {
@@ -79,16 +70,16 @@ func (m Member) nic() oxideapi.NIC {
 }
 
 // ReadNetwork reads a custom router, by ID or by its name in the VPC. If the
-// operator must fix something first, the error is a kube.Warning.
+// operator must fix something first, the error is a reasons.Warning.
 func ReadNetwork(ctx context.Context, api *oxideapi.Client, vpcID, nameOrID string) (Network, error) {
 	router, err := api.Router(ctx, vpcID, nameOrID)
 	switch {
 	case oxideapi.IsNotFound(err):
-		return Network{}, off("routes.router %s is not a router of the Nodes' VPC, or the token cannot see it; create it as a custom router", nameOrID)
+		return Network{}, off(reasons.RoutesOffForRouter, "routes.router %s is not a router of the Nodes' VPC, or the token cannot see it", nameOrID)
 	case err != nil:
 		return Network{}, err
 	case router.Kind != oxide.VpcRouterKindCustom:
-		return Network{}, off("routes.router %s is not a custom router, and only those take routes; create one", nameOrID)
+		return Network{}, off(reasons.RoutesOffForRouter, "routes.router %s is not a custom router, and only those take routes", nameOrID)
 	}
 	network := Network{Router: *router}
 	if network.Subnets, err = api.VPCSubnets(ctx, router.VpcId); err != nil {
@@ -100,6 +91,7 @@ func ReadNetwork(ctx context.Context, api *oxideapi.Client, vpcID, nameOrID stri
 	return network, nil
 }
 
-func off(format string, args ...any) kube.Warning {
-	return kube.Warningf(ReasonOff, "Pod routes are off: "+format+".", args...)
+// off returns a Warning that routes are off.
+func off(reason *reasons.Reason, format string, args ...any) reasons.Warning {
+	return reason.Warningf("Pod routes are off: "+format, args...)
 }

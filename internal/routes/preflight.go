@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // Settings are the cluster's side of routing.
@@ -24,15 +25,15 @@ type Report struct {
 	// Blockers names the Nodes that keep routes off. It is empty if they may be on.
 	Blockers []string
 	// Faults says, by Node name, why a Node cannot be routed.
-	Faults map[string]kube.Warning
+	Faults map[string]reasons.Warning
 	// Notices says, by Node name, what else keeps its pods from reaching others.
-	Notices map[string]kube.Warning
+	Notices map[string]reasons.Warning
 }
 
 // Preflight says whether routes can be turned on without harm, and what is wrong with each Node.
 // Routes that are on stay on, whoever joins later; the sign of that is a route of ours.
 func Preflight(settings Settings, network Network, members []Member) Report {
-	report := Report{Faults: map[string]kube.Warning{}, Notices: map[string]kube.Warning{}}
+	report := Report{Faults: map[string]reasons.Warning{}, Notices: map[string]reasons.Warning{}}
 	table := newTable(settings.ClusterID, network.Routes)
 	for _, member := range members {
 		name := member.Node.Name
@@ -61,16 +62,16 @@ func markedUnrouted(node *corev1.Node) bool {
 	return condition.Status == corev1.ConditionTrue && condition.Reason == "NoRouteCreated"
 }
 
-func checkMember(settings Settings, network Network, table table, m Member) (fault kube.Warning, found bool) {
-	unroutable := func(format string, args ...any) (kube.Warning, bool) {
-		return kube.Warningf(ReasonUnroutable, "Its pods cannot be routed: "+format+".", args...), true
+func checkMember(settings Settings, network Network, table table, m Member) (fault reasons.Warning, found bool) {
+	unroutable := func(reason *reasons.Reason, format string, args ...any) (reasons.Warning, bool) {
+		return reason.Warningf("Its pods cannot be routed: "+format, args...), true
 	}
 	nic := m.nic()
 	switch {
 	case m.Instance == nil:
-		return unroutable("the Node is no instance of the project; remove it, or use an overlay network instead of routes.router")
+		return unroutable(reasons.UnroutableWithoutInstance, "the Node is no instance of the project")
 	case nic.VPCID != network.Router.VpcId:
-		return unroutable("instance %s has no primary NIC in the VPC of router %s; create it in that VPC", m.Instance.Name, network.Router.Name)
+		return unroutable(reasons.UnroutableNIC, "instance %s has no primary NIC in the VPC of router %s", m.Instance.Name, network.Router.Name)
 	}
 	blocks := podCIDRs(m.Node)
 	if len(blocks) == 0 {
@@ -81,29 +82,29 @@ func checkMember(settings Settings, network Network, table table, m Member) (fau
 		sameFamily := func(ip netip.Addr) bool { return ip.Is4() == block.Addr().Is4() }
 		switch conflictingRoute := table.conflictingRoute(block, string(m.Instance.Name)); {
 		case !covers(settings.ClusterCIDRs, block):
-			return unroutable("its pod range %s is outside --cluster-cidr; correct that flag", block)
+			return unroutable(reasons.UnroutablePodRange, "its pod range %s is outside --cluster-cidr", block)
 		case !slices.ContainsFunc(nic.IPs, sameFamily):
-			return unroutable("the primary NIC of instance %s has no address of the family of %s; create it with one", m.Instance.Name, block)
+			return unroutable(reasons.UnroutableNIC, "the primary NIC of instance %s has no address of the family of %s", m.Instance.Name, block)
 		case !covers(nic.TransitIPs, block):
-			return kube.Warningf(ReasonTransitIP, "The primary NIC of instance %s would drop the packets of pods in %s. Create instances with the transit_ips %s on that NIC; "+
-				"on an existing one they can be set only while it is stopped.", m.Instance.Name, block, join(settings.ClusterCIDRs)), true
+			return reasons.TransitIPMissing.Warningf("The primary NIC of instance %s would drop the packets of pods in %s. Create instances with the transit_ips %s on that NIC",
+				m.Instance.Name, block, join(settings.ClusterCIDRs)), true
 		case conflictingRoute != "" && len(m.Node.Spec.PodCIDRs) > 0:
-			return unroutable("route %s, which is not this cluster's, sends %s elsewhere; delete it, or give each cluster its own pod range", conflictingRoute, block)
+			return unroutable(reasons.UnroutableForOtherRoute, "route %s, which is not this cluster's, sends %s elsewhere", conflictingRoute, block)
 		}
 	}
-	return kube.Warning{}, false
+	return reasons.Warning{}, false
 }
 
 // checkSubnet finds a Node whose own packets do not meet the router. That is no
 // reason to leave routes off: an operator may attach the router once it is filled.
-func checkSubnet(network Network, m Member) (notice kube.Warning, found bool) {
+func checkSubnet(network Network, m Member) (notice reasons.Warning, found bool) {
 	for _, subnet := range network.Subnets {
 		if subnet.Id == m.nic().SubnetID && subnet.CustomRouterId != network.Router.Id {
-			return kube.Warningf(ReasonNotAttached, "Subnet %s does not use router %s, so this Node reaches no pod on another. Make that the subnet's custom router.",
+			return reasons.RouterNotAttached.Warningf("Subnet %s does not use router %s, so this Node reaches no pod on another",
 				subnet.Name, network.Router.Name), true
 		}
 	}
-	return kube.Warning{}, false
+	return reasons.Warning{}, false
 }
 
 // podCIDRs returns the Node's pod ranges, which the API server has validated.
@@ -133,12 +134,10 @@ func join(blocks []netip.Prefix) string {
 }
 
 // Off explains the Blockers in one Warning, and reports whether there are any.
-func (r Report) Off() (kube.Warning, bool) {
+func (r Report) Off() (reasons.Warning, bool) {
 	if len(r.Blockers) == 0 {
-		return kube.Warning{}, false
+		return reasons.Warning{}, false
 	}
 	first := r.Blockers[0]
-	warning := off("turning them on would stop scheduling on %d Node(s), such as %s", len(r.Blockers), first)
-	warning.Message += " " + r.Faults[first].Message
-	return warning, true
+	return off(reasons.RoutesOffForNodes, "turning them on would stop scheduling on %d Node(s), such as %s. %s", len(r.Blockers), first, r.Faults[first].Detail), true
 }

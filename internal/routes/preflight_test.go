@@ -12,6 +12,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
 
@@ -35,7 +36,7 @@ func TestPreflight(t *testing.T) {
 		"sound":               {func(*Member, *Network) {}, "", false},
 		"its own range only":  {func(m *Member, _ *Network) { transit(m, "10.244.1.0/25", "10.244.1.128/25") }, "", false},
 		"half of its range":   {func(m *Member, _ *Network) { transit(m, "10.244.1.0/25") }, "transit_ips 10.244.0.0/16", true},
-		"no pod range yet":    {func(m *Member, _ *Network) { m.Node.Spec.PodCIDRs = nil; transit(m, "10.244.1.0/24") }, ReasonTransitIP, true},
+		"no pod range yet":    {func(m *Member, _ *Network) { m.Node.Spec.PodCIDRs = nil; transit(m, "10.244.1.0/24") }, "TransitIPMissing", true},
 		"outside the cluster": {func(m *Member, _ *Network) { m.Node.Spec.PodCIDRs[0] = "10.9.0.0/24" }, "outside --cluster-cidr", true},
 		"another VPC":         {func(m *Member, _ *Network) { m.Instance.NICs[0].VPCID = "far" }, "no primary NIC in the VPC", true},
 		"another family":      {func(m *Member, _ *Network) { m.Instance.NICs[0].IPs[0] = netip.IPv6Loopback() }, "no address of the family", true},
@@ -46,20 +47,20 @@ func TestPreflight(t *testing.T) {
 		"marked already": {func(m *Member, _ *Network) {
 			transit(m)
 			m.Node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionTrue, Reason: "NoRouteCreated"}}
-		}, ReasonTransitIP, false},
+		}, "TransitIPMissing", false},
 		"routes are on": {func(m *Member, n *Network) {
 			transit(m)
 			n.Routes = []oxideapi.Route{{Description: "[oxide-ccm/v1 cluster=ours node=w2]"}}
-		}, ReasonTransitIP, false},
+		}, "TransitIPMissing", false},
 		"another cluster's are": {func(m *Member, n *Network) {
 			transit(m)
 			n.Routes = []oxideapi.Route{{Description: "[oxide-ccm/v1 cluster=ours2 node=w2]"}}
-		}, ReasonTransitIP, true},
+		}, "TransitIPMissing", true},
 		"a rival route": {func(_ *Member, n *Network) {
 			n.Routes = []oxideapi.Route{{Name: "theirs", Destination: podRange, Instance: "w9"}}
 		}, "route theirs", true},
 		"a like route":        {func(_ *Member, n *Network) { n.Routes = []oxideapi.Route{{Destination: podRange, Instance: "w1"}} }, "", false},
-		"router not attached": {func(_ *Member, n *Network) { n.Subnets[0].CustomRouterId = "another" }, ReasonNotAttached, false},
+		"router not attached": {func(_ *Member, n *Network) { n.Subnets[0].CustomRouterId = "another" }, "RouterNotAttached", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			member := soundMember()
@@ -67,8 +68,13 @@ func TestPreflight(t *testing.T) {
 			c.edit(&member, &network)
 			report := Preflight(Settings{"ours", sim.Prefixes("10.244.0.0/16")}, network, []Member{member})
 
-			fault, notice := report.Faults[member.Node.Name], report.Notices[member.Node.Name]
-			if said := fault.Reason + fault.Message + notice.Reason; !strings.Contains(said, c.want) || (said == "") != (c.want == "") {
+			var said string
+			for _, found := range []map[string]reasons.Warning{report.Faults, report.Notices} {
+				if warning, has := found[member.Node.Name]; has {
+					said += warning.Reason.Name + warning.Message()
+				}
+			}
+			if !strings.Contains(said, c.want) || (said == "") != (c.want == "") {
 				t.Errorf("it says %q, want %q", said, c.want)
 			}
 			if _, off := report.Off(); off != c.blocks {

@@ -23,6 +23,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 const (
@@ -91,10 +92,10 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 		return nil, err
 	}
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	warnings := map[string][]kube.Warning{}
+	warnings := map[string][]reasons.Warning{}
 	listed, err := r.prepare(ctx, nodes, warnings)
 
-	reason, isOff := errors.AsType[kube.Warning](err)
+	reason, isOff := errors.AsType[reasons.Warning](err)
 	switch {
 	case isOff:
 		routesOff.Set(1)
@@ -113,9 +114,9 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 	return listed, err
 }
 
-func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map[string][]kube.Warning) ([]*cloudprovider.Route, error) {
+func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map[string][]reasons.Warning) ([]*cloudprovider.Route, error) {
 	if r.clusterCIDRErr != nil {
-		return nil, off("%v", r.clusterCIDRErr)
+		return nil, off(reasons.RoutesOffForClusterCIDR, "%v", r.clusterCIDRErr)
 	}
 	start := time.Now()
 	members, err := r.members(ctx, nodes)
@@ -134,7 +135,7 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 		report = Preflight(r.settings, r.network, members)
 	}
 
-	for _, found := range []map[string]kube.Warning{report.Faults, report.Notices} {
+	for _, found := range []map[string]reasons.Warning{report.Faults, report.Notices} {
 		for name, warning := range found {
 			warnings[name] = append(warnings[name], warning)
 		}
@@ -194,7 +195,7 @@ func (r *Routes) read(ctx context.Context, members []Member, since time.Time) er
 		vpcID = MainVPC(members)
 	}
 	if vpcID == "" && !config.IsID(r.router) {
-		return off("no Node is an instance of the project, so it is not known in which VPC to look for router %s", r.router)
+		return off(reasons.RoutesOffForRouter, "no Node is an instance of the project, so it is not known in which VPC to look for router %s", r.router)
 	}
 	start := time.Now()
 	network, err := ReadNetwork(ctx, r.api, vpcID, r.router)
@@ -215,7 +216,7 @@ func (r *Routes) withoutRoutes(members []Member, report Report) []Member {
 }
 
 // createAll creates the members' missing routes, and returns how many members still lack one.
-func (r *Routes) createAll(ctx context.Context, members []Member, warnings map[string][]kube.Warning) (left int, err error) {
+func (r *Routes) createAll(ctx context.Context, members []Member, warnings map[string][]reasons.Warning) (left int, err error) {
 	var mu sync.Mutex
 	var group errgroup.Group
 	var routed, failures atomic.Int32
@@ -230,8 +231,7 @@ func (r *Routes) createAll(ctx context.Context, members []Member, warnings map[s
 					failures.Add(1)
 					mu.Lock()
 					defer mu.Unlock()
-					warnings[m.Node.Name] = append(warnings[m.Node.Name], kube.Warningf(ReasonNotCreated,
-						"Cannot create the route for %s: %v. It will be tried again; routes need the collaborator role on the project.", route.Destination, err))
+					warnings[m.Node.Name] = append(warnings[m.Node.Name], reasons.RouteNotCreated.Warningf("Cannot create the route for %s: %v", route.Destination, err))
 					return err
 				}
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // acquire tries every step, so that an impossible one does not block the rest.
@@ -86,7 +87,7 @@ func (e *Executor) allocate(ctx context.Context, step plan.Allocate, services []
 		e.Addresses.PutPool(key, oxideapi.Pool{ID: created.PoolID, Version: oxideapi.FamilyOf(created.IP)})
 	}
 	e.Addresses.Put(created)
-	e.note(services, "AddressAllocated", fmt.Sprintf("Allocated %s %s (%s)", created.Kind, created.IP, created.Name))
+	e.note(services, reasons.AddressAllocated, fmt.Sprintf("Allocated %s %s (%s)", created.Kind, created.IP, created.Name))
 	return nil
 }
 
@@ -107,7 +108,7 @@ func (e *Executor) setMark(ctx context.Context, step plan.SetMark, services []*c
 		return plan.StepFailed("mark "+now.Name, err)
 	}
 	if now.FromOxideCCM() {
-		e.note(services, "AddressInherited", fmt.Sprintf("Took over floating IP %s (%s) from Oxide's own CCM", now.IP, now.Name))
+		e.note(services, reasons.AddressInherited, fmt.Sprintf("Took over floating IP %s (%s) from Oxide's own CCM", now.IP, now.Name))
 	}
 	return nil
 }

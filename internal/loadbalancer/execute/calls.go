@@ -8,10 +8,10 @@ import (
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // The calls on one address. Each keeps the address cache true, whatever its outcome.
@@ -58,14 +58,14 @@ func (e *Executor) detach(ctx context.Context, api *oxideapi.Client, a *addresse
 	if !oxideapi.IsRefused(err) {
 		return fmt.Errorf("detaching %s: %w", a.IP, err)
 	}
-	state, remedy := "in an unknown state", "it is retried until the instance settles or its sled is reachable"
+	state, reason := "in an unknown state", reasons.StuckOnBusyInstance
 	if holder, _ := e.Inventory.Read(ctx, a.InstanceID); holder != nil {
 		state = fmt.Sprintf("%s, which is %s", holder.Name, holder.RunState)
 		if holder.RunState == oxide.InstanceStateFailed {
-			remedy = "stop or delete the instance, or set loadBalancer.fenceFailedHolder"
+			reason = reasons.StuckOnFailedInstance
 		}
 	}
-	warning := kube.Warningf("AddressStuck", "Oxide will not detach %s from instance %s; %s: %v", a.IP, state, remedy, err)
+	warning := reason.Warningf("Oxide will not detach %s from instance %s: %v", a.IP, state, err)
 	return plan.StuckError{Warning: warning, InstanceID: a.InstanceID}
 }
 

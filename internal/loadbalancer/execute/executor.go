@@ -18,6 +18,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // kubernetesTimeout bounds each call to the API server.
@@ -99,7 +100,7 @@ func (e *Executor) run(ctx context.Context, action plan.Action) error {
 }
 
 // note records a Normal event on each of the Services.
-func (e *Executor) note(services []*corev1.Service, reason, message string) {
+func (e *Executor) note(services []*corev1.Service, reason *reasons.Reason, message string) {
 	for _, service := range services {
 		e.Events.Note(service, reason, message)
 	}

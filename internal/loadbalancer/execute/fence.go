@@ -9,6 +9,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // fence stops a failed instance, which is the only way to make Oxide free its addresses.
@@ -27,7 +28,7 @@ func (e *Executor) fence(ctx context.Context, n *plan.Node) error {
 		return fmt.Errorf("stopping failed instance %s: %w", instance.Name, err)
 	}
 	fences.Inc()
-	e.Events.Warn(n.Node, kube.Warningf("HolderFenced", "Stopped failed instance %s to free its addresses; it is started again if it had auto-restart", instance.Name))
+	e.Events.Warn(n.Node, reasons.HolderFenced.Warningf("Stopped failed instance %s to free its addresses", instance.Name))
 	_, err = e.Inventory.Read(ctx, instance.Id)
 	return err
 }
@@ -45,7 +46,7 @@ func (e *Executor) restart(ctx context.Context, n *plan.Node) error {
 			if err := e.API.StartInstance(ctx, instance.Id); err != nil {
 				return fmt.Errorf("starting fenced instance %s: %w", instance.Name, err)
 			}
-			e.Events.Note(n.Node, "HolderRestarted", fmt.Sprintf("Started instance %s again, now that its addresses have left", instance.Name))
+			e.Events.Note(n.Node, reasons.HolderRestarted, fmt.Sprintf("Started instance %s again, now that its addresses have left", instance.Name))
 		}
 	}
 	return e.setRestartAnnotation(ctx, n, "")

@@ -15,6 +15,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // mover carries out one Move.
@@ -176,7 +177,7 @@ func (mv *mover) writeStatuses(ctx context.Context, options statusOptions) error
 func (mv *mover) report() {
 	reason := mv.Cause.Reason
 	if reason == "" || mv.Returning {
-		mv.executor.note(mv.Services, "AddressAttached", fmt.Sprintf("Node %s holds the address", mv.Target.Name))
+		mv.executor.note(mv.Services, reasons.AddressAttached, fmt.Sprintf("Node %s holds the address", mv.Target.Name))
 		return
 	}
 	moves.WithLabelValues(string(reason)).Inc()
@@ -187,5 +188,5 @@ func (mv *mover) report() {
 	if reason != placement.Drift {
 		why = "the last holder was ruled out because " + why
 	}
-	mv.executor.note(mv.Services, "AddressMoved", fmt.Sprintf("Node %s now holds the address (%s): %s", mv.Target.Name, reason, why))
+	mv.executor.note(mv.Services, reasons.AddressMoved, fmt.Sprintf("Node %s now holds the address (%s): %s", mv.Target.Name, reason, why))
 }

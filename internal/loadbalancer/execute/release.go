@@ -14,6 +14,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 func (e *Executor) release(ctx context.Context, r plan.Release) error {
@@ -50,7 +51,7 @@ func (e *Executor) release(ctx context.Context, r plan.Release) error {
 		return err
 	}
 	klog.InfoS("Released an address", "outcome", outcome, "ip", a.IP, "name", a.Name, "owner", r.Owner)
-	e.note(r.DeletingServices, "AddressReleased", fmt.Sprintf("%s %s %s (%s)", outcome, a.Kind, a.IP, a.Name))
+	e.note(r.DeletingServices, reasons.AddressReleased, fmt.Sprintf("%s %s %s (%s)", outcome, a.Kind, a.IP, a.Name))
 	if len(r.DeletingServices) == 0 && !r.Replaced {
 		orphansCollected.Inc()
 	}

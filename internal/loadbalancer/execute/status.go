@@ -3,7 +3,6 @@ package execute
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -15,12 +14,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // A Service's status may change this many times in a burst, and then once a second.
 const statusBurst = 40
-
-var errStatusKeepsChanging = errors.New("the status keeps changing back; if another load balancer controller serves this Service, give it a loadBalancerClass")
 
 // statusWriter writes Services' statuses.
 type statusWriter struct {
@@ -66,7 +64,7 @@ type statusPatch struct {
 // write fails with a conflict if the Service has changed since it was read: its ports may have.
 func (w *statusWriter) write(ctx context.Context, service *corev1.Service, entries plan.Ingress) (*corev1.Service, error) {
 	if !plan.HasStatus(service, entries) && !w.allow(service.UID) {
-		return nil, errStatusKeepsChanging
+		return nil, reasons.StatusKeepsChanging.Warningf("The status keeps changing back")
 	}
 	release, err := w.ports.reserve(service, entries)
 	if err != nil {

@@ -7,11 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // clusterAPIPrefix begins the name of the floating IP in front of a Cluster API control plane.
@@ -22,15 +21,14 @@ func (m matcher) acquire(g *serviceGroup, d desiredAddress) []Step {
 	mark := m.markFor(g, ownership.AddressMark{}, d.named != nil)
 	if d.named != nil {
 		if why := m.whyNotBorrow(g, d.named, mark); why != "" {
-			m.warn(kube.Warningf("AddressUnavailable", "Floating IP %s cannot be used, so any present address is kept: %s", d.named.Name, why), g.members...)
+			m.warn(reasons.AddressNotBorrowable.Warningf("Floating IP %s cannot be used, so any present address is kept: %s", d.named.Name, why), g.members...)
 			return nil
 		}
 		m.promised.Insert(d.named)
 		return []Step{SetMark{d.named, mark}}
 	}
 	if existing := m.addresses.ByIP(d.ip); existing != nil {
-		m.warn(kube.Warningf("AddressUnavailable", "%s is taken by %s %s, so any present address is kept; choose another, or for a floating IP that you made, use %s",
-			d.ip, existing.Kind, existing.Name, request.AnnotationName), g.members...)
+		m.warn(reasons.AddressTaken.Warningf("%s is taken by %s %s, so any present address is kept", d.ip, existing.Kind, existing.Name), g.members...)
 		return nil
 	}
 	step := Allocate{Kind: d.kind, Allocation: oxideapi.Allocation{Description: mark.String(), IP: d.ip, Pool: d.pool, Version: d.family}}
@@ -59,7 +57,7 @@ func (m matcher) whyNotBorrow(g *serviceGroup, a *addresses.Address, mark owners
 	case !adoptable:
 		return "it does not match loadBalancer.adoptable in the cloud config"
 	case a.InstanceID != "" && !inUseByGroup:
-		return "it is attached to an instance; detach it first"
+		return "it is attached to an instance"
 	case len(mark.AddTo(a.Description)) > ownership.MaxDescriptionLength:
 		return "its description leaves no room for the ownership mark; shorten it"
 	case m.promised.Has(a):

@@ -8,10 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // Action is one thing to do. It runs in the background, as a job, and may make several calls.
@@ -72,7 +72,7 @@ func (j Job) Start(action Action) Job {
 
 // StuckError is a job's error when Oxide refuses to detach an address from an instance.
 type StuckError struct {
-	kube.Warning
+	reasons.Warning
 	InstanceID string
 }
 
@@ -136,8 +136,8 @@ func (SetMark) isStep()     {}
 var ErrNoSuchAddress = errors.New("the project has none of that name")
 
 // StepFailed returns the Warning for a Step that failed. what can follow "Cannot".
-func StepFailed(what string, err error) kube.Warning {
-	return kube.Warningf("AddressUnavailable", "Cannot %s, so any present address is kept; check the annotations, the pool and the token's role: %v", what, err)
+func StepFailed(what string, err error) reasons.Warning {
+	return reasons.AllocationFailed.Warningf("Cannot %s, so any present address is kept: %v", what, err)
 }
 
 // WriteStatus takes entries out of a Service's status. It calls only Kubernetes, and runs beside any move.

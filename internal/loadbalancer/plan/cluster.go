@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // cluster is a Snapshot, parsed and indexed. The stages only read it, except that they add warnings.
@@ -29,7 +29,7 @@ type cluster struct {
 	// publishers maps an address to the Services, live or deleting, that have it in their status.
 	publishers map[*addresses.Address][]*service
 
-	warnings map[*service][]kube.Warning
+	warnings map[*service][]reasons.Warning
 }
 
 // service is a Service, with its spec and its status read.
@@ -45,7 +45,7 @@ type service struct {
 func readCluster(snapshot Snapshot) *cluster {
 	c := &cluster{
 		settings: snapshot.Settings, id: snapshot.ClusterID, nodes: indexNodes(snapshot.Nodes), addresses: snapshot.Addresses,
-		publishers: map[*addresses.Address][]*service{}, warnings: map[*service][]kube.Warning{},
+		publishers: map[*addresses.Address][]*service{}, warnings: map[*service][]reasons.Warning{},
 	}
 	for _, object := range slices.SortedFunc(slices.Values(snapshot.Services), oldestFirst) {
 		live := request.NeedsLoadBalancer(object)
@@ -92,7 +92,7 @@ func objectsOf(services []*service) []*corev1.Service {
 }
 
 // warn gives each of the Services the Warning, once.
-func (c *cluster) warn(warning kube.Warning, services ...*service) {
+func (c *cluster) warn(warning reasons.Warning, services ...*service) {
 	for _, s := range services {
 		if !slices.Contains(c.warnings[s], warning) {
 			c.warnings[s] = append(c.warnings[s], warning)

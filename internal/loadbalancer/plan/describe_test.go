@@ -76,7 +76,7 @@ func (s *scene) describe(result Result) (lines []string) {
 	for _, service := range result.Services {
 		line := fmt.Sprint(service.Service.Name, " is ", service.State)
 		for _, warning := range service.Warnings {
-			line += ", " + warning.Reason
+			line += ", " + warning.Reason.Name
 		}
 		if service.State != Deleting || len(service.Warnings) > 0 {
 			lines = append(lines, line)

@@ -3,9 +3,9 @@ package plan
 import (
 	"strings"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 var explanations = map[placement.Reason]string{
@@ -40,15 +40,14 @@ func (c *cluster) warnOfPlacement(g *placedGroup) {
 	}
 	switch {
 	case d.Reason == placement.PortReserved:
-		c.warn(kube.Warningf("PortReserved", "Port %s is one that nodes use themselves, and a floating IP would take it over; "+
-			"change the port, set %s: external-subnet, or edit loadBalancer.reservedPorts", d.ConflictPort, request.AnnotationAddressType), g.members...)
+		c.warn(reasons.PortReserved.Warningf("Port %s is one that nodes use themselves, and a floating IP would take it over", d.ConflictPort), g.members...)
 	case d.ConflictsWith != "" && d.Node == "" && (d.NoBetterNode || len(d.WithdrawFrom) > 0):
-		c.warn(kube.Warningf("PortConflict", "No Node has port %s free (%s has it on one), and a Node's floating IPs share their ports; "+
-			"add a Node, change the port, or set %s: external-subnet", d.ConflictPort, d.ConflictsWith, request.AnnotationAddressType), g.members...)
+		c.warn(reasons.PortConflict.Warningf("No Node has port %s free (%s has it on one), and a Node's floating IPs share their ports",
+			d.ConflictPort, d.ConflictsWith), g.members...)
 	case !d.NoBetterNode:
 	case d.Node == "":
-		c.warn(kube.Warningf("NoEligibleNode", "No Node can hold the address; it is placed as soon as one can: %s", strings.Replace(others, " other", "", 1)), g.members...)
+		c.warn(reasons.NoEligibleNode.Warningf("No Node can hold the address; it is placed as soon as one can: %s", strings.Replace(others, " other", "", 1)), g.members...)
 	case d.Reason != placement.PortConflict:
-		c.warn(kube.Warningf("HolderUnfit", "The address stays on Node %s although %s: %s", d.Node, Explain(d.Reason), others), g.members...)
+		c.warn(reasons.HolderUnfit.Warningf("The address stays on Node %s although %s: %s", d.Node, Explain(d.Reason), others), g.members...)
 	}
 }

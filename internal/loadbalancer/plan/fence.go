@@ -3,7 +3,7 @@ package plan
 import (
 	"github.com/oxidecomputer/oxide.go/oxide"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // RestartAnnotation holds the ID of a fenced instance that must be started again.
@@ -48,6 +48,6 @@ func (s *scheduler) scheduleFencing(n *Node) {
 		action = Restart{n}
 	}
 	if err := s.want(action); err != nil {
-		s.nodeWarnings[n.Node] = kube.Warningf("FenceFailed", "This is retried; check the token's role: %v", err)
+		s.nodeWarnings[n.Node] = reasons.FenceFailed.Warningf("The instance could not be stopped or started: %v", err)
 	}
 }

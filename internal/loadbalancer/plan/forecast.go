@@ -7,11 +7,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // Forecast is what the controller would make of one Service, once it has written the marks that are due.
@@ -25,7 +25,7 @@ type Forecast struct {
 	// Holders have or would get its traffic, with their NICs.
 	Holders  []*inventory.Instance
 	Decision placement.Decision
-	Warnings []kube.Warning
+	Warnings []reasons.Warning
 }
 
 // Preview runs the stages of Plan that need no memory and no jobs, for doctor. It also returns the

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // serviceGroup is the Services that use one owner's addresses: one Service, or those with one shared-ip key.
@@ -43,7 +43,7 @@ func (c *cluster) groupServices() grouping {
 			c.warn(invalidRequest(s.invalid), s)
 		}
 		if len(s.request.Unknown) > 0 {
-			c.warn(kube.Warningf("UnknownAnnotation", "Any present address is kept as it is until these annotations are spelt right or removed: %s",
+			c.warn(reasons.UnknownAnnotation.Warningf("Any present address is kept as it is until these annotations are spelt right or removed: %s",
 				strings.Join(s.request.Unknown, ", ")), s)
 		}
 		if byOwner[s.owner()] == nil {
@@ -59,7 +59,7 @@ func (c *cluster) groupServices() grouping {
 		for _, s := range candidates {
 			verdict := c.judgeSharer(g, s)
 			if verdict.conflict != "" {
-				c.warn(kube.Warningf("SharedIPConflict", "The Service cannot share %q: %s", owner.Name, verdict.conflict), s)
+				c.warn(verdict.reason.Warningf("The Service cannot share %q: %s", owner.Name, verdict.conflict), s)
 			}
 			if verdict.waitsForNode {
 				g.waitingSharers = append(g.waitingSharers, s)
@@ -82,8 +82,8 @@ func (c *cluster) groupServices() grouping {
 	return result
 }
 
-func invalidRequest(err error) kube.Warning {
-	return kube.Warningf("InvalidRequest", "Any present address is kept, and none is allocated, until this is corrected: %v", err)
+func invalidRequest(err error) reasons.Warning {
+	return reasons.InvalidRequest.Warningf("Any present address is kept, and none is allocated, until this is corrected: %v", err)
 }
 
 // publishes reports that the address is in some member's status.

@@ -8,12 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // placedGroup is a matchedGroup with the Node that should hold its addresses.
@@ -159,8 +158,7 @@ func (c *cluster) narrow(p placement.Group, member *service, current []*addresse
 	for _, a := range current {
 		switch ready := nodesWithReadyEndpoint(member.endpointSlices, a.Family()); {
 		case ready == nil:
-			c.warn(kube.Warningf("EndpointsWithoutNode", "No ready endpoint names its Node, so externalTrafficPolicy: Local cannot guide the address; "+
-				"unless every Node serves it, set %s", request.AnnotationNodeSelector), member)
+			c.warn(reasons.EndpointsWithoutNode.Warningf("No ready endpoint names its Node, so externalTrafficPolicy: Local cannot guide the address"), member)
 		case p.Endpoints == nil:
 			p.Endpoints = ready
 		default:

@@ -9,8 +9,8 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // startupGrace is how long Oxide may go unread before Services are warned of it.
@@ -20,19 +20,19 @@ const startupGrace = 5 * time.Second
 var ErrNotRead = errors.New("the project's instances, NICs and addresses have not all been read yet")
 
 // checkPreconditions returns why this Snapshot is no basis for changing any address, or nil.
-// The error is a kube.Warning if the Services should be told.
+// The error is a reasons.Warning if the Services should be told.
 func (c *cluster) checkPreconditions(project inventory.Project, uptime time.Duration) error {
 	if project.ID == "" || c.addresses.ProjectID != project.ID || c.lacksNICs() {
 		if uptime < startupGrace {
 			return ErrNotRead
 		}
-		return kube.Warningf("SyncFailed", "Nothing is changed because %v; check the token, the project and the network, or run doctor", ErrNotRead)
+		return reasons.SyncFailed.Warningf("Nothing is changed because %v", ErrNotRead)
 	}
 	// Another silo's token can show a project of the same name. There, every Service's address would
 	// seem to be missing, and be replaced. So some Node must have, or have had, its instance here.
 	matchedHere := func(n *Node) bool { return n.Instance != nil || instances.MatchedIn(n.Node, project.ID) }
 	if len(c.nodes.all) > 0 && !slices.ContainsFunc(c.nodes.all, matchedHere) {
-		return kube.Warningf("ProjectUnconfirmed", "Nothing is changed because no Node's instance is in project %s; check the project and the token's silo", project.Name)
+		return reasons.ProjectUnconfirmed.Warningf("Nothing is changed because no Node's instance is in project %s", project.Name)
 	}
 	return nil
 }
@@ -50,7 +50,7 @@ func (c *cluster) lacksNICs() bool {
 // blockedResult is the Result of a pass whose preconditions failed. It forgets nothing.
 func (s *scheduler) blockedResult(cause error) Result {
 	result := Result{Blocked: cause, KeepJobs: sets.KeySet(s.jobs), Memory: s.lastMemory}
-	warning, tell := errors.AsType[kube.Warning](cause)
+	warning, tell := errors.AsType[reasons.Warning](cause)
 	if tell {
 		s.warn(warning, slices.Concat(s.live, s.deleting)...)
 	}

@@ -9,12 +9,12 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/firewall"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // Result is what one pass decided.
@@ -33,7 +33,7 @@ type Result struct {
 	// Services has every Service of ours, those being deleted included.
 	Services []ServiceResult
 	// NodeWarnings has the Nodes with something to warn of.
-	NodeWarnings map[*corev1.Node]kube.Warning
+	NodeWarnings map[*corev1.Node]reasons.Warning
 	// StuckAddresses counts the jobs in which Oxide refuses to detach an address.
 	StuckAddresses int
 	// Exposures tell the firewall where each Service gets traffic. They mean nothing if Blocked is set.
@@ -72,7 +72,7 @@ type ServiceResult struct {
 	State   State
 	// Cause is what is wrong with its holder, if anything.
 	Cause    placement.Reason
-	Warnings []kube.Warning
+	Warnings []reasons.Warning
 }
 
 func (c *cluster) stateOf(g *placedGroup) State {

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // scheduler turns what should be into the Actions that can start now, and collects the Result.
@@ -24,7 +24,7 @@ type scheduler struct {
 	started, kept sets.Set[JobKey]
 	memory        Memory
 	wakeAt        time.Time
-	nodeWarnings  map[*corev1.Node]kube.Warning
+	nodeWarnings  map[*corev1.Node]reasons.Warning
 
 	// beingEmptied has the IDs of the instances that an address is waiting to leave, and stuckOn those
 	// from which Oxide refuses to detach it.
@@ -35,7 +35,7 @@ type scheduler struct {
 func newScheduler(c *cluster, snapshot Snapshot, memory Memory, now time.Time) *scheduler {
 	return &scheduler{
 		cluster: c, now: now, jobs: snapshot.Jobs, deletedInstances: snapshot.DeletedInstances, lastMemory: memory,
-		started: sets.New[JobKey](), kept: sets.New[JobKey](), nodeWarnings: map[*corev1.Node]kube.Warning{},
+		started: sets.New[JobKey](), kept: sets.New[JobKey](), nodeWarnings: map[*corev1.Node]reasons.Warning{},
 		memory:       Memory{moves: map[ownership.Owner]moveMemory{}},
 		beingEmptied: sets.New[string](), stuckOn: sets.New[string](),
 	}
@@ -81,9 +81,9 @@ func (s *scheduler) reportError(err error, services ...*service) {
 		s.stuckAddresses++
 		s.stuckOn.Insert(stuck.InstanceID)
 	}
-	warning, ok := errors.AsType[kube.Warning](err)
+	warning, ok := errors.AsType[reasons.Warning](err)
 	if !ok {
-		warning = kube.Warningf("SyncFailed", "This is retried; if it lasts, check the token's role and the network: %v", err)
+		warning = reasons.SyncFailed.Warningf("A call failed: %v", err)
 	}
 	s.warn(warning, services...)
 }

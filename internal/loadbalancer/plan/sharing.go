@@ -10,6 +10,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // The rules for Services with one shared-ip key. They have one aim: neither a new Service nor an
@@ -106,7 +107,8 @@ func (c *cluster) onLiveNode(s *service) bool {
 
 // sharerVerdict says whether a Service may join a group.
 type sharerVerdict struct {
-	// conflict is why it may not.
+	// reason and conflict say why it may not.
+	reason   *reasons.Reason
 	conflict string
 	// waitsForNode means that the conflict would end if the group were on another Node.
 	waitsForNode bool
@@ -130,7 +132,7 @@ func (c *cluster) judgeSharer(g *serviceGroup, s *service) sharerVerdict {
 			return sharerVerdict{lookups: lookups}
 		}
 		if !leads {
-			return sharerVerdict{conflict: fmt.Sprintf("Service %s asks for another address, type or IP family; make them agree", g.lead.Name)}
+			return sharerVerdict{reason: reasons.SharersDisagree, conflict: fmt.Sprintf("Service %s asks for another address, type or IP family", g.lead.Name)}
 		}
 	}
 	if len(g.members) > 0 {
@@ -163,17 +165,17 @@ func (c *cluster) mayLead(g *serviceGroup, s *service) (bool, []Step) {
 func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict {
 	for _, member := range g.members {
 		if port, conflict := placement.CommonPort(s.request.Ports, member.request.Ports); conflict {
-			return sharerVerdict{conflict: fmt.Sprintf("Service %s has port %s; give each its own ports", member.Name, port)}
+			return sharerVerdict{reason: reasons.SharersPortConflict, conflict: fmt.Sprintf("Service %s has port %s", member.Name, port)}
 		}
 	}
 	first, isNew := g.members[0], !s.servedBy(g.owner)
 	switch {
 	case c.takesReservedPort(s):
-		return sharerVerdict{conflict: "it has a reserved port"}
+		return sharerVerdict{reason: reasons.SharersPortConflict, conflict: "it has a reserved port"}
 	case isNew && s.invalid != nil:
-		return sharerVerdict{conflict: "its request is invalid"}
+		return sharerVerdict{reason: reasons.SharersDisagree, conflict: "its request is invalid"}
 	case isNew && c.onLiveNode(s) && first.servedBy(g.owner) && !c.onLiveNode(first):
-		return sharerVerdict{conflict: "that address is on no working Node, so the Service keeps its own for now"}
+		return sharerVerdict{reason: reasons.SharerWaitsForNode, conflict: "that address is on no working Node, so the Service keeps its own for now"}
 	}
 	// If it brought a port that is taken on the holder, placement would withdraw the whole group from there.
 	for _, node := range slices.Sorted(maps.Keys(first.published.portsByNode)) {
@@ -182,7 +184,8 @@ func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict
 			port, conflict := placement.CommonPort(newPorts, other.published.portsByNode[node])
 			if conflict && other != s && slices.Contains(other.request.Ports, port) {
 				return sharerVerdict{
-					conflict:     fmt.Sprintf("port %s is taken on its holder by %s; it joins once a Node has all the ports free", port, other.ownOwner()),
+					reason:       reasons.SharerWaitsForNode,
+					conflict:     fmt.Sprintf("port %s is taken on its holder by %s", port, other.ownOwner()),
 					waitsForNode: true,
 				}
 			}

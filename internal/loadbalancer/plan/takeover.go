@@ -3,9 +3,9 @@ package plan
 import (
 	"slices"
 
-	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // A Service's status may have an address that lacks its group's mark. If Oxide's own CCM made it, or
@@ -58,18 +58,15 @@ func (c *cluster) publishedOutside(g *serviceGroup, a *addresses.Address) bool {
 }
 
 // whyContested reports whether an address in the group's status, which it cannot take over, may still be its own.
-func (c *cluster) whyContested(g *serviceGroup, a *addresses.Address, mark ownership.AddressMark) (kube.Warning, bool) {
+func (c *cluster) whyContested(g *serviceGroup, a *addresses.Address, mark ownership.AddressMark) (reasons.Warning, bool) {
 	named := slices.Contains(g.lead.request.Names, a.Name) || slices.Contains(g.lead.request.Names, a.ID)
 	switch {
 	case a.FromOxideCCM() && c.onForeignInstance(a):
-		return kube.Warningf("AddressNotInherited", "Floating IP %s (%s) is on an instance that is no Node of this cluster, so it is left alone; "+
-			"detach it if it is this Service's, or else recreate the Service", a.Name, a.IP), true
+		return reasons.InheritedOnForeignInstance.Warningf("Floating IP %s (%s) is on an instance that is no Node of this cluster, so it is left alone", a.Name, a.IP), true
 	case a.FromOxideCCM():
-		return kube.Warningf("AddressNotInherited", "Floating IP %s (%s) is in the status of several Services, so it is left alone; "+
-			"recreate all but one, which will then keep it", a.Name, a.IP), true
+		return reasons.InheritedBySeveral.Warningf("Floating IP %s (%s) is in the status of several Services, so it is left alone", a.Name, a.IP), true
 	case !a.Ours() && c.holderOf(a) != nil && !named:
-		return kube.Warningf("AddressNotInherited", "Address %s (%s) lacks this cluster's mark, so it is left alone; "+
-			"restore clusterID, put %s in its description, or recreate the Service", a.Name, a.IP, mark), true
+		return reasons.MarkMissing.Warningf("Address %s (%s) is left alone, since it lacks this cluster's mark, %s", a.Name, a.IP, mark), true
 	}
-	return kube.Warning{}, false
+	return reasons.Warning{}, false
 }

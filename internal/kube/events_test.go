@@ -1,0 +1,40 @@
+package kube
+
+import (
+	"runtime"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
+)
+
+func TestRestatingAWarningKeepsNoMemory(t *testing.T) {
+	const times = 50_000
+	liveObjects := func() uint64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return stats.HeapObjects
+	}
+	reporter, service := NewReporter(&record.FakeRecorder{}), &corev1.Service{}
+	before := liveObjects()
+	for range times {
+		reporter.Standing(service, reasons.Warning{Reason: reasons.SyncFailed, Detail: "A call failed"})
+	}
+	if after := liveObjects(); after > before+times/10 {
+		t.Errorf("%d more objects are live", after-before)
+	}
+	runtime.KeepAlive(reporter)
+}
+
+func TestALongDetailLeavesRoomForTheRemedy(t *testing.T) {
+	recorder := record.NewFakeRecorder(1)
+	NewReporter(recorder).Warn(&corev1.Service{}, reasons.SyncFailed.Warningf("%s", strings.Repeat("long\n", 1000)))
+	message := strings.TrimPrefix(<-recorder.Events, "Warning SyncFailed ")
+	if len(message) > maxMessageRunes || strings.Contains(message, "\n") || !strings.HasSuffix(message, reasons.SyncFailed.PlainRemedy()) {
+		t.Errorf("the event says %q", message)
+	}
+}

@@ -1,0 +1,47 @@
+package reasons
+
+// The VPC firewall.
+var (
+	FirewallRuleMissing = ServiceEvent.add("FirewallClosed", Fail,
+		"No rule of the VPC admits any client to a port.",
+		"Add what is missing to the VPC's rules, or set `firewall.manage`.")
+	FirewallRuleNotWritten = ServiceEvent.add("FirewallClosed", Fail,
+		"`firewall.manage` is on, and `doctor` does not find the Service's rule.",
+		"A running controller adds it. If it does not, read the Service's events; it needs the collaborator role.")
+	FirewallDenies = ServiceEvent.add("FirewallClosed", Fail,
+		"A deny rule of the VPC keeps the Service's clients from a port.",
+		"Narrow or remove the rule that is named.")
+	FirewallPartlyClosed = ServiceEvent.add("FirewallPartlyClosed", Warn,
+		"The rules admit only some of the Service's clients.",
+		"If that is meant, list them in `loadBalancerSourceRanges`. Otherwise add what is missing, or set `firewall.manage`.")
+	FirewallPortReserved = ServiceEvent.add("FirewallPortReserved", Fail,
+		"Opening this port would open the node's own too, since a rule cannot tell addresses apart.",
+		"Use another port, or accept that with the annotation `oxide.computer/open-reserved-ports: \"true\"`.")
+	FirewallProtocolUnsupported = ServiceEvent.add("FirewallProtocolUnsupported", Warn,
+		"No Oxide rule can name SCTP.",
+		"Use TCP or UDP.")
+	FirewallFull = ServiceEvent.add("FirewallFull", Fail,
+		"The Service's rules do not fit in the VPC's list.",
+		"Remove other rules, or give fewer ports or source ranges.")
+	FirewallWriteFailed = ServiceEvent.add("FirewallNotUpdated", Fail,
+		"With `firewall.manage`, writing the rules failed.",
+		"It is retried. `firewall.manage` needs a valid token with the collaborator role on the project.")
+	FirewallWriteRefused = ServiceEvent.add("FirewallNotUpdated", Fail,
+		"With `firewall.manage`, a write would alter a rule that this release does not understand.",
+		"Upgrade the controller, or turn `firewall.manage` off and keep the rules yourself.")
+	FirewallUnreadable = ServiceEvent.add("FirewallUnchecked", Warn,
+		"The VPC's rules could not be read.",
+		"It is retried. Check the token, or run `doctor`.")
+	FirewallNotUnderstood = ServiceEvent.add("FirewallUnchecked", Warn,
+		"The VPC has a rule that this release does not understand.",
+		"Upgrade the controller.")
+	SourceRangesUnusable = ServiceEvent.add("SourceRangesUnusable", Fail,
+		"The source ranges are malformed, or none is of one of the Service's IP families. No port is opened for that family.",
+		"Correct `loadBalancerSourceRanges`, with a range for each IP family.")
+	PortTooOpen = ServiceEvent.add("SourceRangesNotEnforced", Warn,
+		"Another rule admits clients from outside the source ranges to a port.",
+		"A port is open to the union of all its rules, so narrow the rule that is named, or use another port or Node.")
+	NodePortTooOpen = ServiceEvent.add("SourceRangesNotEnforced", Warn,
+		"A rule admits clients from outside the source ranges to a node port, where kube-proxy does not apply them.",
+		"Narrow the rule that is named, or turn the Service's node ports off.")
+)
