@@ -9,9 +9,11 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - exhaustive
+    - forbidigo
     - gocritic
     - gocyclo
     - importas
@@ -25,6 +27,57 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # The layers and the purity that docs/architecture.md describes.
+    depguard:
+      rules:
+        execute:
+          files: ['**/loadbalancer/execute/*']
+          deny:
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer$, desc: imports point down}
+        plan:
+          files: ['**/loadbalancer/plan/*']
+          deny:
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer$, desc: imports point down}
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/execute$, desc: imports point down}
+        addresses:
+          files: ['**/loadbalancer/addresses/*']
+          deny:
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer$, desc: imports point down}
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/execute$, desc: imports point down}
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan$, desc: imports point down}
+        request:
+          files: ['**/loadbalancer/request/*']
+          deny:
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer$, desc: imports point down}
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/execute$, desc: imports point down}
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan$, desc: imports point down}
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses$, desc: imports point down}
+        bottom:
+          files: ['**/loadbalancer/placement/*', '**/internal/ownership/*', '**/internal/reasons/*']
+          deny:
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer, desc: imports point down}
+        pure:
+          files: ['**/loadbalancer/plan/*', '**/loadbalancer/placement/*', '**/loadbalancer/request/*', '**/internal/ownership/*', '**/internal/reasons/*', '!$test']
+          deny:
+            - {pkg: context, desc: a pure package makes no call}
+            - {pkg: net/http, desc: a pure package makes no call}
+            - {pkg: os, desc: a pure package makes no call}
+            - {pkg: k8s.io/client-go, desc: a pure package makes no call}
+            - {pkg: sync, desc: a pure package has no goroutine or lock}
+            - {pkg: golang.org/x/sync, desc: a pure package has no goroutine or lock}
+            - {pkg: math/rand, desc: a pure package gives one result for one input}
+            - {pkg: crypto/rand, desc: a pure package gives one result for one input}
+            - {pkg: log, desc: a pure package returns what is to be reported}
+            - {pkg: k8s.io/klog, desc: a pure package returns what is to be reported}
+            - {pkg: k8s.io/component-base/metrics, desc: a pure package returns what is to be reported}
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/metrics, desc: a pure package returns what is to be reported}
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: a pure package is told the time}
+        - {pattern: '^metav1\.Now|^v1\.Now', msg: a pure package is told the time}
+        - {pattern: '^(oxideapi\.Client|inventory\.Inventory|addresses\.Cache|kube\.Reporter|heartbeat\.Tracker)\b', msg: a pure package is given values}
+        - {pattern: '^(fmt\.Print(f|ln)?|print|println)$', msg: a pure package returns what is to be reported}
     exhaustive:
       default-signifies-exhaustive: true
     gocyclo:
@@ -37,6 +90,9 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      - {linters: [forbidigo], path-except: 'internal/(loadbalancer/(plan|placement|request)|ownership|reasons)/'}
 
 formatters:
   enable: [gofmt]
