@@ -2,11 +2,9 @@ package e2e
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
@@ -66,35 +64,6 @@ func TestASuccessorIsNotDeletedInAnothersPlace(t *testing.T) {
 	close(replaced)
 	env.WaitSweeps(1)
 	env.WaitInitialized("a")
-}
-
-func TestAServiceDoesNotWaitForItsNamesakeToBeDeletedAgain(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, "", "a")
-	s.serve("web", 443)
-	// With the finalizer taken off by another, upstream goes on remembering the Service.
-	s.EditService("web", func(service *corev1.Service) { service.Finalizers = nil })
-	s.Rack.Inject(sim.Fault{Operations: []string{"floating_ip_list"}, Status: http.StatusInternalServerError})
-	s.remove("web")
-	s.create("web", 443)
-	s.WaitService("web", "to get the finalizer", func(service *corev1.Service) bool { return len(service.Finalizers) > 0 })
-}
-
-func TestAServiceDoesNotWaitForUpstreamToRetryTheFinalizer(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, "", "a")
-	s.ccm.Tap.Intercept(func(write harness.Write) int {
-		if strings.HasSuffix(write.UserAgent, "/service-controller") {
-			return http.StatusInternalServerError
-		}
-		return harness.Pass
-	})
-	s.serve("web", 443)
-	expectEqual(t, "finalizers", s.Service("web").Finalizers, []string{servicehelpers.LoadBalancerCleanupFinalizer})
-
-	s.ccm.Tap.Intercept(nil)
-	s.remove("web")
-	expectEqual(t, "floating IPs", len(s.Rack.FloatingIPs()), 0)
 }
 
 func TestAServiceThatCannotLeaveItsSubnetBlocksNoOther(t *testing.T) {

@@ -81,7 +81,6 @@ func churn(r *run) {
 	r.record("Oxide writes", float64(len(r.Rack.Writes())))
 	r.record("Service events", float64(r.serviceEvents()-events))
 	recordCPU()
-	r.record("Node syncs of upstream's service controller", r.ccm.Metric("service_controller_nodesync_latency_seconds"))
 }
 
 func (r *run) serviceEvents() (count int32) {

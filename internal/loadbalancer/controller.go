@@ -38,11 +38,13 @@ type Dependencies struct {
 	Inventory  *inventory.Inventory
 	Heartbeats *heartbeat.Tracker
 	Events     *kube.Reporter
+	// ConcurrentSyncs is --concurrent-service-syncs.
+	ConcurrentSyncs int
 	// OnExposures is told where every Service is after each pass. It must not block.
 	OnExposures func([]firewall.Exposure)
 }
 
-// Controller is the only writer of a live Service's status.
+// Controller is the only writer of our Services' statuses and finalizers.
 type Controller struct {
 	Dependencies
 	caches   caches
@@ -53,29 +55,22 @@ type Controller struct {
 	hasServices atomic.Bool
 	listSooner  kube.Signal
 	// last is the Result of the last pass.
-	last atomic.Pointer[lastPass]
+	last atomic.Pointer[plan.Result]
 	// planning is true during a pass, and changedMeanwhile has the Nodes and instances that changed during it.
 	planning         atomic.Bool
 	changedMeanwhile sync.Map
-	// finishing holds the UIDs of Services whose deletion we have taken over.
-	finishing sync.Map
-}
-
-type lastPass struct {
-	plan.Result
-	began time.Time
 }
 
 // New returns a Controller. It must be called before the informers start.
 func New(d Dependencies) (*Controller, error) {
 	c := &Controller{Dependencies: d, wake: kube.NewSignal(), listSooner: kube.NewSignal()}
-	c.last.Store(&lastPass{})
+	c.last.Store(&plan.Result{})
 	if err := c.watch(); err != nil {
 		return nil, fmt.Errorf("watching Services: %w", err)
 	}
 	c.executor = execute.New(execute.Dependencies{
 		ClusterID: d.Config.ClusterID, Client: d.Client, API: d.API, Inventory: d.Inventory, Events: d.Events,
-		Addresses: c.caches.addresses, Services: c.caches.services, Wake: c.wake,
+		Addresses: c.caches.addresses, Services: c.caches.services, Wake: c.wake, MaxFinalizerWrites: d.ConcurrentSyncs,
 	})
 	return c, nil
 }
@@ -103,13 +98,13 @@ func (c *Controller) Run(ctx context.Context) {
 // pass plans once, starts what is due, and returns when the plan wants the next pass, if it says.
 func (c *Controller) pass(ctx context.Context, startedAt time.Time) (wakeAt time.Time) {
 	c.planning.Store(true)
-	began := time.Now()
 	snapshot := c.snapshot(startedAt)
+	// The time is taken after the Snapshot, so that a list begun after it is later than all that the Snapshot shows.
 	result := plan.Plan(snapshot, c.last.Load().Memory, time.Now())
 	c.executor.Start(ctx, result)
 	c.report(result)
 	c.adjustPolling(result)
-	c.last.Store(&lastPass{result, began})
+	c.last.Store(&result)
 	c.planning.Store(false)
 	c.wakeForMissedChanges()
 	return result.WakeAt

@@ -72,15 +72,16 @@ func WithCompanions(selected []string) []string {
 // Controllers returns the init functions of upstream's controllers and ours.
 func (p *Provider) Controllers() map[string]app.InitFunc {
 	constructors := maps.Clone(app.DefaultInitFuncConstructors)
-	constructors[names.ServiceLBController] = app.ControllerInitFuncConstructor{
-		InitContext: constructors[names.ServiceLBController].InitContext, Constructor: upstreamServiceController,
-	}
-	for _, c := range companions {
-		constructors[c.name] = app.ControllerInitFuncConstructor{
+	register := func(name string, start app.InitFunc) {
+		constructors[name] = app.ControllerInitFuncConstructor{
 			Constructor: func(app.ControllerInitContext, *appconfig.CompletedConfig, cloudprovider.Interface) app.InitFunc {
-				return p.initFunc(c)
+				return start
 			},
 		}
+	}
+	register(names.ServiceLBController, p.serviceControllerAlias)
+	for _, c := range companions {
+		register(c.name, p.initFunc(c))
 	}
 	return app.ConstructControllerInitializers(constructors, p.manager, p)
 }

@@ -119,10 +119,8 @@ func (*Provider) HasClusterID() bool { return true }
 // InstancesV2 implements cloudprovider.Interface.
 func (p *Provider) InstancesV2() (cloudprovider.InstancesV2, bool) { return p.instances, true }
 
-// LoadBalancer implements cloudprovider.Interface.
-func (p *Provider) LoadBalancer() (cloudprovider.LoadBalancer, bool) {
-	return p.services, p.services != nil
-}
+// LoadBalancer is not offered: it serves only upstream's Service controller, which ours replaces.
+func (*Provider) LoadBalancer() (cloudprovider.LoadBalancer, bool) { return nil, false }
 
 // Instances is superseded by InstancesV2.
 func (*Provider) Instances() (cloudprovider.Instances, bool) { return nil, false }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -30,12 +31,14 @@ var errOutdated = errors.New("things changed since the plan was made")
 // Dependencies are what an Executor works with.
 type Dependencies struct {
 	ClusterID string
-	Client    kubernetes.Interface
-	API       *oxideapi.Client
-	Inventory *inventory.Inventory
-	Addresses *addresses.Cache
-	Services  *ServiceCache
-	Events    *kube.Reporter
+	// MaxFinalizerWrites is how many Services get or lose their finalizer at once.
+	MaxFinalizerWrites int
+	Client             kubernetes.Interface
+	API                *oxideapi.Client
+	Inventory          *inventory.Inventory
+	Addresses          *addresses.Cache
+	Services           *ServiceCache
+	Events             *kube.Reporter
 	// Wake is sent when a job ends or the addresses have been listed, so that there is a new pass.
 	Wake kube.Signal
 }
@@ -43,16 +46,20 @@ type Dependencies struct {
 // Executor runs Actions in the background. Only one goroutine may call Jobs, Start and Wait.
 type Executor struct {
 	Dependencies
-	jobs          *jobs
-	statuses      *statusWriter
-	attachBackoff attachBackoff
-	poolLookups   singleflight.Group
-	borrowing     sync.Mutex
+	jobs            *jobs
+	statuses        *statusWriter
+	attachBackoff   attachBackoff
+	poolLookups     singleflight.Group
+	borrowing       sync.Mutex
+	finalizerWrites *semaphore.Weighted
 }
 
 // New returns an Executor.
 func New(d Dependencies) *Executor {
-	return &Executor{Dependencies: d, jobs: newJobs(d.Wake), statuses: newStatusWriter(d.Client, d.Services), attachBackoff: newAttachBackoff()}
+	return &Executor{
+		Dependencies: d, jobs: newJobs(d.Wake), statuses: newStatusWriter(d.Client, d.Services), attachBackoff: newAttachBackoff(),
+		finalizerWrites: semaphore.NewWeighted(int64(max(1, d.MaxFinalizerWrites))),
+	}
 }
 
 // Jobs returns the jobs for a Snapshot. Call it before reading the caches: a job that it
@@ -94,7 +101,11 @@ func (e *Executor) run(ctx context.Context, action plan.Action) error {
 	case plan.Restart:
 		return e.restart(ctx, action.Node)
 	case plan.AddFinalizer:
-		return e.addFinalizer(action.Service)
+		return e.addFinalizer(ctx, action.Service)
+	case plan.RemoveFinalizer:
+		return e.removeFinalizer(ctx, action.Service)
+	case plan.ListAddresses:
+		return e.ListAddresses(ctx, time.Now())
 	}
 	return fmt.Errorf("unknown action %T", action)
 }

@@ -1,19 +1,41 @@
 package execute
 
 import (
+	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 )
 
-// addFinalizer fails with a conflict if the Service has changed, since it may have been deleted.
-func (e *Executor) addFinalizer(service *corev1.Service) error {
-	before, after := service.DeepCopy(), service.DeepCopy()
-	before.ResourceVersion = ""
-	after.Finalizers = append(after.Finalizers, servicehelpers.LoadBalancerCleanupFinalizer)
-	if _, err := servicehelpers.PatchService(e.Client.CoreV1(), before, after); err != nil {
+func (e *Executor) addFinalizer(ctx context.Context, service *corev1.Service) error {
+	patch := newServicePatch(service, service.Status.LoadBalancer.Ingress)
+	patch.Metadata.Finalizers = append(slices.Clone(service.Finalizers), servicehelpers.LoadBalancerCleanupFinalizer)
+	written, err := e.patchFinalizers(ctx, service, patch)
+	if err != nil {
 		return fmt.Errorf("adding the finalizer: %w", err)
 	}
+	e.Services.wrote(written)
 	return nil
+}
+
+func (e *Executor) removeFinalizer(ctx context.Context, service *corev1.Service) error {
+	patch := newServicePatch(service, nil)
+	patch.Metadata.Finalizers = slices.DeleteFunc(slices.Clone(service.Finalizers), func(name string) bool {
+		return name == servicehelpers.LoadBalancerCleanupFinalizer
+	})
+	if _, err := e.patchFinalizers(ctx, service, patch); err != nil {
+		return fmt.Errorf("removing the finalizer: %w", err)
+	}
+	// The cache shows the Service until the informer catches up. Backing off meanwhile spares a second write.
+	return errOutdated
+}
+
+func (e *Executor) patchFinalizers(ctx context.Context, service *corev1.Service, patch servicePatch) (*corev1.Service, error) {
+	if err := e.finalizerWrites.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer e.finalizerWrites.Release(1)
+	return patch.apply(ctx, e.Client, service)
 }

@@ -2,14 +2,12 @@ package execute
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"sync"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
@@ -50,17 +48,6 @@ func (w *statusWriter) forgetIdleLimiters() {
 	maps.DeleteFunc(w.limiters, func(_ types.UID, limiter *rate.Limiter) bool { return limiter.Tokens() >= statusBurst })
 }
 
-type statusPatch struct {
-	Metadata struct {
-		ResourceVersion string `json:"resourceVersion"`
-	} `json:"metadata"`
-	Status struct {
-		LoadBalancer struct {
-			Ingress plan.Ingress `json:"ingress"`
-		} `json:"loadBalancer"`
-	} `json:"status"`
-}
-
 // write fails with a conflict if the Service has changed since it was read: its ports may have.
 func (w *statusWriter) write(ctx context.Context, service *corev1.Service, entries plan.Ingress) (*corev1.Service, error) {
 	if !plan.HasStatus(service, entries) && !w.allow(service.UID) {
@@ -71,15 +58,7 @@ func (w *statusWriter) write(ctx context.Context, service *corev1.Service, entri
 		return nil, err
 	}
 	defer release()
-	var patch statusPatch
-	patch.Metadata.ResourceVersion, patch.Status.LoadBalancer.Ingress = service.ResourceVersion, entries
-	data, err := json.Marshal(patch)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
-	defer cancel()
-	written, err := w.client.CoreV1().Services(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, data, metav1.PatchOptions{}, "status")
+	written, err := newServicePatch(service, entries).apply(ctx, w.client, service)
 	if err != nil {
 		return nil, fmt.Errorf("writing the status: %w", err)
 	}

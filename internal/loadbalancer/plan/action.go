@@ -15,7 +15,8 @@ import (
 )
 
 // Action is one thing to do. It runs in the background, as a job, and may make several calls.
-// The Actions are Acquire, Announce, Move, WriteStatus, Release, Fence, Restart and AddFinalizer.
+// The Actions are Acquire, Announce, Move, WriteStatus, Release, Fence, Restart, AddFinalizer,
+// RemoveFinalizer and ListAddresses.
 type Action interface {
 	// Job names the job that it runs as. One Action with a given key runs at a time.
 	Job() JobKey
@@ -35,6 +36,7 @@ const (
 	ReleaseJob   JobKind = "release"
 	FenceJob     JobKind = "fence"
 	FinalizerJob JobKind = "finalizer"
+	ListJob      JobKind = "list"
 )
 
 // JobKey names a job. Each backs off by itself, so that a stuck address delays no other.

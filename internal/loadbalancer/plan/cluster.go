@@ -26,6 +26,8 @@ type cluster struct {
 	// live are the Services that we serve, and deleting those that wait for us to release their
 	// addresses, having been deleted or changed in type. Both are oldest first.
 	live, deleting []*service
+	// otherClass are deleted Services of another class that have the finalizer.
+	otherClass []*corev1.Service
 	// publishers maps an address to the Services, live or deleting, that have it in their status.
 	publishers map[*addresses.Address][]*service
 
@@ -49,6 +51,9 @@ func readCluster(snapshot Snapshot) *cluster {
 	}
 	for _, object := range slices.SortedFunc(slices.Values(snapshot.Services), oldestFirst) {
 		live := request.NeedsLoadBalancer(object)
+		if request.HasStaleFinalizer(object) {
+			c.otherClass = append(c.otherClass, object)
+		}
 		if !live && !request.NeedsCleanup(object) {
 			continue
 		}

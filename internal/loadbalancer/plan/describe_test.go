@@ -109,6 +109,10 @@ func (s *scene) describeAction(action Action) (lines []string) {
 		line = "restart " + action.Node.Name
 	case AddFinalizer:
 		line = "add the finalizer to " + action.Service.Name
+	case RemoveFinalizer:
+		line = "remove the finalizer of " + action.Service.Name
+	case ListAddresses:
+		line = "list"
 	}
 	return []string{line}
 }

@@ -1,18 +1,24 @@
 package plan
 
 import (
-	"time"
+	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
-// finalizerGrace is how old a Service must be before we add the finalizer, so that there is seldom a second write.
-const finalizerGrace = 3 * time.Second
-
-// AddFinalizer puts the load balancer finalizer on a Service.
+// AddFinalizer puts the load balancer finalizer on a Service, so that we see its deletion before it is gone.
 type AddFinalizer struct{ Service *corev1.Service }
+
+// RemoveFinalizer lets a Service go, or finish changing its type, and clears its status.
+type RemoveFinalizer struct{ Service *corev1.Service }
+
+// ListAddresses reads the project's addresses now, for deleted Services that wait for that.
+type ListAddresses struct{}
 
 // Job implements Action.
 func (a AddFinalizer) Job() JobKey {
@@ -22,11 +28,69 @@ func (a AddFinalizer) Job() JobKey {
 // Intent implements Action.
 func (a AddFinalizer) Intent() string { return a.Service.ResourceVersion }
 
-// scheduleFinalizer steps in for upstream, whose retry after a failure may be five minutes away.
-func (s *scheduler) scheduleFinalizer(service *service) {
-	if due := service.CreationTimestamp.Add(finalizerGrace); s.now.Before(due) {
-		s.wakeBy(due)
-		return
+// Job implements Action.
+func (r RemoveFinalizer) Job() JobKey { return AddFinalizer(r).Job() }
+
+// Intent implements Action.
+func (r RemoveFinalizer) Intent() string { return AddFinalizer(r).Intent() }
+
+// Job implements Action.
+func (ListAddresses) Job() JobKey { return JobKey{Kind: ListJob} }
+
+// Intent implements Action.
+func (ListAddresses) Intent() string { return "" }
+
+// scheduleFinalizerUpkeep makes the finalizer writes that do not depend on Oxide.
+func (s *scheduler) scheduleFinalizerUpkeep() {
+	// Every sharer needs its own: any of them may be the last to go.
+	for _, service := range s.live {
+		if !servicehelpers.HasLBFinalizer(service.Service) {
+			s.reportError(s.want(AddFinalizer{service.Service}), service)
+		}
 	}
-	s.reportError(s.want(AddFinalizer{service.Service}), service)
+	for _, service := range s.otherClass {
+		_ = s.want(RemoveFinalizer{service})
+	}
+}
+
+// scheduleFinalizerRemoval lets each deleted Service go once it can have left no address behind.
+// That takes three things:
+//
+//   - A list that began after the deletion. The cache may lack an address whose allocation lost its reply.
+//   - Nothing to release for the Service in this pass, which has seen that list.
+//   - No running job that began while its owner lived, since that may yet make or attach an address.
+func (s *scheduler) scheduleFinalizerRemoval(groups grouping, releases []Release) {
+	busy := sets.New[ownership.Owner]()
+	for _, r := range releases {
+		busy.Insert(r.Owner)
+		for _, service := range r.deleting {
+			busy.Insert(service.ownOwner())
+		}
+	}
+	for key, job := range s.jobs {
+		if job.Running && key.Kind != FinalizerJob && groups.byOwner[key.Owner] == nil {
+			busy.Insert(key.Owner)
+		}
+	}
+
+	var awaitingList []*service
+	for _, service := range s.deleting {
+		seenAt := cmp.Or(s.lastMemory.deletionSeenAt[service.UID], s.now)
+		s.memory.deletionSeenAt[service.UID] = seenAt
+		switch {
+		case !s.addresses.ListedAt.After(seenAt):
+			awaitingList = append(awaitingList, service)
+		case !busy.HasAny(service.owner(), service.ownOwner()):
+			s.reportError(s.want(RemoveFinalizer{service.Service}), service)
+		}
+	}
+	if len(awaitingList) > 0 {
+		if err := s.want(ListAddresses{}); err != nil {
+			s.warn(keepsFinalizer(err.Error()), awaitingList...)
+		}
+	}
+}
+
+func keepsFinalizer(why string) reasons.Warning {
+	return reasons.FinalizerKept.Warningf("The Service keeps its finalizer until its addresses are known to be released: %s", why)
 }

@@ -39,8 +39,6 @@ type matchedGroup struct {
 	contested []*addresses.Address
 	// steps get it the addresses and marks that it lacks.
 	steps []Step
-
-	awaitsFinalizer bool
 }
 
 func (g *matchedGroup) allAddresses() []*addresses.Address {
@@ -101,8 +99,6 @@ func (m matcher) match(group *serviceGroup) *matchedGroup {
 			use(owned[i], d.named != nil)
 		} else if g.mode == modeNormal {
 			g.steps = append(g.steps, m.acquire(group, d)...)
-		} else {
-			g.awaitsFinalizer = len(contested) == 0
 		}
 	}
 

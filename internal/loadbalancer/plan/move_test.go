@@ -148,6 +148,6 @@ func TestPorts(t *testing.T) {
 				s.service("web", 443)
 				s.floatingIP(webMark, "")
 			},
-			[]string{"release 203.0.113.1", "move web: status [203.0.113.2]", "web is pending, PortConflict"}},
+			[]string{"list", "release 203.0.113.1", "move web: status [203.0.113.2]", "web is pending, PortConflict"}},
 	}.check(t)
 }

@@ -18,6 +18,7 @@ import "time"
 func Plan(snapshot Snapshot, memory Memory, now time.Time) Result {
 	c := readCluster(snapshot)
 	s := newScheduler(c, snapshot, memory, now)
+	s.scheduleFinalizerUpkeep()
 	if err := c.checkPreconditions(snapshot.Project, now.Sub(snapshot.StartedAt)); err != nil {
 		return s.blockedResult(err)
 	}
@@ -36,7 +37,6 @@ func Plan(snapshot Snapshot, memory Memory, now time.Time) Result {
 	for _, n := range c.nodes.all {
 		s.scheduleFencing(n)
 	}
-	result := s.result(placed)
-	result.Busy = s.busyOwners(placed, releases)
-	return result
+	s.scheduleFinalizerRemoval(groups, releases)
+	return s.result(placed)
 }

@@ -47,12 +47,13 @@ func (c *cluster) lacksNICs() bool {
 	return slices.ContainsFunc(c.nodes.all, unread) && !slices.ContainsFunc(c.nodes.all, read)
 }
 
-// blockedResult is the Result of a pass whose preconditions failed. It forgets nothing.
+// blockedResult is the Result of a pass whose preconditions failed. It forgets no job and no move.
 func (s *scheduler) blockedResult(cause error) Result {
-	result := Result{Blocked: cause, KeepJobs: sets.KeySet(s.jobs), Memory: s.lastMemory}
+	result := Result{Blocked: cause, Actions: s.actions, KeepJobs: sets.KeySet(s.jobs), Memory: Memory{moves: s.lastMemory.moves}, WakeAt: s.wakeAt}
 	warning, tell := errors.AsType[reasons.Warning](cause)
 	if tell {
 		s.warn(warning, slices.Concat(s.live, s.deleting)...)
+		s.warn(keepsFinalizer(warning.Detail), s.deleting...)
 	}
 	for _, service := range s.live {
 		state := Degraded

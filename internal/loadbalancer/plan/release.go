@@ -88,22 +88,3 @@ func (s *scheduler) scheduleRelease(r Release) {
 	}
 	s.reportError(s.want(r), r.deleting...)
 }
-
-func (s *scheduler) busyOwners(groups []*placedGroup, releases []Release) sets.Set[ownership.Owner] {
-	busy, live := sets.New[ownership.Owner](), sets.New[ownership.Owner]()
-	for _, g := range groups {
-		live.Insert(g.owner)
-	}
-	for _, r := range releases {
-		busy.Insert(r.Owner)
-		for _, service := range r.deleting {
-			busy.Insert(service.ownOwner())
-		}
-	}
-	for key, job := range s.jobs {
-		if job.Running && !live.Has(key.Owner) {
-			busy.Insert(key.Owner)
-		}
-	}
-	return busy
-}

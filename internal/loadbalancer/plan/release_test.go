@@ -9,25 +9,26 @@ import (
 
 func TestReleases(t *testing.T) {
 	released, retained := []string{"release 203.0.113.1"}, []string{"release 203.0.113.1 and retain it"}
+	releasedAndListed := []string{released[0], "list"}
 	unused := func(description, holder string) func(*scene) {
 		return func(s *scene) { s.floatingIP(description, holder) }
 	}
 	decisions{
 		"a deleted Service's address goes": {
-			webOnA(func(_ *scene, web *corev1.Service, _ *machine) { markDeleted(web) }), released},
+			webOnA(func(_ *scene, web *corev1.Service, _ *machine) { markDeleted(web) }), releasedAndListed},
 		"so does that of a Service that changed its type": {
 			webOnA(func(_ *scene, web *corev1.Service, _ *machine) {
 				web.Spec.Type, web.Status = corev1.ServiceTypeClusterIP, corev1.ServiceStatus{}
-			}), released},
+			}), releasedAndListed},
 		"retain counts even if the mark does not have it yet": {
 			webOnA(func(_ *scene, web *corev1.Service, _ *machine) {
 				annotate(web, "floating-ip-retain=true")
 				markDeleted(web)
-			}), retained},
+			}), append(retained, "list")},
 		"an address of Oxide's own CCM goes with its Service": {
-			func(s *scene) { web, _ := s.inherited("web", 443, "a"); markDeleted(web) }, released},
+			func(s *scene) { web, _ := s.inherited("web", 443, "a"); markDeleted(web) }, releasedAndListed},
 		"a shared address stays while a sharer lives": {
-			func(s *scene) { _, web, _ := s.sharers("a"); markDeleted(web) }, []string{"dns is served"}},
+			func(s *scene) { _, web, _ := s.sharers("a"); markDeleted(web) }, []string{"dns is served", "list"}},
 		"an orphan goes": {unused(webMark, "a"), released},
 		"unless a clone of the cluster may be using it": {unused(webMark, foreignInstance), nil},
 		"a retained one is detached":                    {unused(marked("service=shop/web retain"), "a"), retained},

@@ -12,7 +12,6 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
-	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
@@ -27,8 +26,6 @@ type Result struct {
 	KeepJobs sets.Set[JobKey]
 	// Memory is for the next pass.
 	Memory Memory
-	// Busy are the owners that have an address to release, or a job running that might leave one.
-	Busy sets.Set[ownership.Owner]
 
 	// Services has every Service of ours, those being deleted included.
 	Services []ServiceResult

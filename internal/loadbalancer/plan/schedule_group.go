@@ -24,9 +24,6 @@ func (s *scheduler) scheduleGroup(g *placedGroup, groups grouping) {
 	if move, unfinished := s.lastMemory.moves[g.owner]; unfinished {
 		s.memory.moves[g.owner] = move
 	}
-	if g.awaitsFinalizer {
-		s.scheduleFinalizer(g.members[0])
-	}
 	var acquireErr error
 	if len(g.steps) > 0 {
 		acquireErr = s.want(Acquire{Owner: g.owner, Services: objectsOf(g.members), Steps: g.steps})

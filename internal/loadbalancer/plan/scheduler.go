@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
@@ -36,7 +37,7 @@ func newScheduler(c *cluster, snapshot Snapshot, memory Memory, now time.Time) *
 	return &scheduler{
 		cluster: c, now: now, jobs: snapshot.Jobs, deletedInstances: snapshot.DeletedInstances, lastMemory: memory,
 		started: sets.New[JobKey](), kept: sets.New[JobKey](), nodeWarnings: map[*corev1.Node]reasons.Warning{},
-		memory:       Memory{moves: map[ownership.Owner]moveMemory{}},
+		memory:       Memory{moves: map[ownership.Owner]moveMemory{}, deletionSeenAt: map[types.UID]time.Time{}},
 		beingEmptied: sets.New[string](), stuckOn: sets.New[string](),
 	}
 }

@@ -58,6 +58,8 @@ type Node struct {
 // repeated wait, or a less exact event.
 type Memory struct {
 	moves map[ownership.Owner]moveMemory
+	// deletionSeenAt is when a pass first saw that each Service is being deleted.
+	deletionSeenAt map[types.UID]time.Time
 }
 
 // moveMemory is the progress of one group's move, which may take several passes.

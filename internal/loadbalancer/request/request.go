@@ -56,9 +56,15 @@ func NeedsCleanup(service *corev1.Service) bool {
 	return !NeedsLoadBalancer(service) && service.Spec.LoadBalancerClass == nil && servicehelpers.HasLBFinalizer(service)
 }
 
+// HasStaleFinalizer reports that a Service of another class is being deleted, and has the finalizer.
+// It may have been ours before it got that class, and then nobody else would let it go.
+func HasStaleFinalizer(service *corev1.Service) bool {
+	return service.Spec.LoadBalancerClass != nil && service.DeletionTimestamp != nil && servicehelpers.HasLBFinalizer(service)
+}
+
 // Concerns reports whether we have anything to do for the Service.
 func Concerns(service *corev1.Service) bool {
-	return NeedsLoadBalancer(service) || NeedsCleanup(service)
+	return NeedsLoadBalancer(service) || NeedsCleanup(service) || HasStaleFinalizer(service)
 }
 
 // FollowsEndpoints reports that the Service's address must be on a Node with one of its endpoints.

@@ -1,0 +1,68 @@
+package plan
+
+import (
+	"maps"
+	"testing"
+	"time"
+)
+
+// loop plans a scene pass after pass, for the rules that depend on memory and on jobs.
+type loop struct {
+	*scene
+	t             *testing.T
+	now, listedAt time.Time
+	jobs          map[JobKey]Job
+	last          Result
+	// edit, if set, has the last word on each Snapshot.
+	edit func(*Snapshot)
+}
+
+// newLoop starts with the healthy Nodes a and b, and the Service web served from a.
+func newLoop(t *testing.T) *loop {
+	l := &loop{scene: newScene(), t: t, now: noon, listedAt: epoch, jobs: map[JobKey]Job{}}
+	l.nodes("a", "b")
+	l.served("web", 443, "a")
+	return l
+}
+
+// pass plans after that much time, checks the outcome, and has its actions' jobs running.
+func (l *loop) pass(after time.Duration, want ...string) Result {
+	l.t.Helper()
+	l.now = l.now.Add(after)
+	snapshot := l.snapshot(l.listedAt)
+	if snapshot.Jobs = maps.Clone(l.jobs); l.edit != nil {
+		l.edit(&snapshot)
+	}
+	l.last = Plan(snapshot, l.last.Memory, l.now)
+	l.expect(l.t, l.last, want...)
+	maps.DeleteFunc(l.jobs, func(key JobKey, job Job) bool { return !job.Running && !l.last.KeepJobs.Has(key) })
+	for _, action := range l.last.Actions {
+		l.jobs[action.Job()] = l.jobs[action.Job()].Start(action)
+	}
+	return l.last
+}
+
+// end ends the running jobs of that kind. After an error they back off for a second.
+func (l *loop) end(kind JobKind, err error) {
+	for key, job := range l.jobs {
+		if key.Kind != kind || !job.Running {
+			continue
+		}
+		if delete(l.jobs, key); err != nil {
+			l.jobs[key] = Job{Intent: job.Intent, Err: err, RetryAt: l.now.Add(time.Second)}
+		}
+	}
+}
+
+// list ends a list that began after the last pass.
+func (l *loop) list() {
+	l.end(ListJob, nil)
+	l.listedAt = l.now.Add(time.Nanosecond)
+}
+
+func (l *loop) expectWakeAfter(want time.Duration) {
+	l.t.Helper()
+	if got := l.last.WakeAt.Sub(l.now); got != want {
+		l.t.Errorf("the next pass is due after %v, want %v", got, want)
+	}
+}
