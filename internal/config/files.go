@@ -13,6 +13,11 @@ import (
 
 const maxFileBytes = 1 << 20
 
+// asUTF8 drops a byte order mark, and decodes UTF-16 if there is one for that.
+func asUTF8(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
 // readText returns a file as UTF-8 with no byte order mark.
 func readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -20,7 +25,7 @@ func readText(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	text, err := io.ReadAll(io.LimitReader(asUTF8(file), maxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,11 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 		problems = schema(c, &tokenFile).decode("", document)
 	}
 
-	variable := func(name string) string { return strings.TrimSpace(strings.TrimPrefix(getenv(name), "\ufeff")) }
+	variable := func(name string) string {
+		// A Secret made from a file carries the file's byte order mark into a variable. Reading a string cannot fail.
+		text, _ := io.ReadAll(asUTF8(strings.NewReader(getenv(name))))
+		return strings.TrimSpace(string(text))
+	}
 	problems = append(problems, assign("OXIDE_HOST", variable("OXIDE_HOST"), &c.Oxide.Host, parseHost)...)
 	problems = append(problems, assign("OXIDE_PROJECT", variable("OXIDE_PROJECT"), &c.Oxide.Project, ParseNameOrID)...)
 	switch {
@@ -66,7 +70,7 @@ func readDocument(path string) (root *yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s: %w%s", path, err, likelyCause(text))
+			return nil, fmt.Errorf("%s: %w", path, err)
 		case document.Content[0].ShortTag() == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("%s: line %d: a second YAML document; merge them into one", path, document.Line)
@@ -74,22 +78,6 @@ func readDocument(path string) (root *yaml.Node, err error) {
 			root = document.Content[0]
 		}
 	}
-}
-
-// likelyCause names what pasting or an editor may have left in a file that does not parse, as YAML's errors do not.
-func likelyCause(text []byte) string {
-	for i, line := range strings.Split(string(text), "\n") {
-		switch content := strings.TrimLeft(line, " "); {
-		case strings.HasPrefix(strings.TrimSpace(content), "#"):
-		case strings.HasPrefix(content, "\t"):
-			return fmt.Sprintf("; line %d is indented with a tab, so use spaces", i+1)
-		case strings.HasPrefix(content, "```"):
-			return fmt.Sprintf("; line %d is a Markdown fence, so remove it", i+1)
-		case strings.Contains(content, "\u00a0"):
-			return fmt.Sprintf("; line %d has a non-breaking space, so retype its spaces", i+1)
-		}
-	}
-	return ""
 }
 
 // requireCredentials reports what is missing, unless it was given and already found wrong.

@@ -161,3 +161,18 @@ func TestSiteLabelFollowsKarpentersRule(t *testing.T) {
 		}
 	}
 }
+
+func TestAVariableMadeFromAWindowsFileIsRead(t *testing.T) {
+	cfg, err := Load("", func(name string) string {
+		return map[string]string{"OXIDE_HOST": "\ufeffrack.example.com\r\n", "OXIDE_PROJECT": "\ufeffk8s\r\n", "OXIDE_TOKEN": "\ufeffsecret\r\n"}[name]
+	})
+	if err != nil || cfg.Oxide.Host.Host != "rack.example.com" || cfg.Oxide.Project != "k8s" || cfg.Oxide.Token.Value() != "secret" {
+		t.Errorf("got %+v, %v", cfg, err)
+	}
+}
+
+func TestAFileThatIsNotYAMLIsRefusedWithItsLine(t *testing.T) {
+	if _, err := Load(write(t, "oxide:\n\tproject: k8s\n"), func(string) string { return "" }); err == nil || !strings.Contains(err.Error(), "line 2") {
+		t.Errorf("got %v", err)
+	}
+}

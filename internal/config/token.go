@@ -76,8 +76,7 @@ func readToken(path string) (string, error) {
 }
 
 func cleanToken(text string) (string, error) {
-	// A Secret made from a file carries its byte order mark into a variable too.
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	text = strings.TrimSpace(text)
 	if text == "" {
 		return "", errors.New("is empty")
 	}
