@@ -40,6 +40,10 @@ func TestOperationLeaderAndStandbyBothServeHealthAndMetrics(t *testing.T) {
 	for _, controller := range []string{"cloud-node", "cloud-node-lifecycle", "service", "oxide-node-init-controller", "oxide-load-balancer-controller"} {
 		leader.WaitMetric(harness.Exactly(1), "running_managed_controllers", "name="+controller)
 	}
+	for _, loop := range []string{"services", "addresses", "firewall", "instances", "leases", "node_init"} {
+		leader.WaitMetric(harness.AtLeast(1), "oxide_loop_last_pass_timestamp_seconds", "loop="+loop)
+	}
+	expectEqual(t, "the standby's passes", standby.Metric("oxide_loop_last_pass_timestamp_seconds"), 0)
 	expectEqual(t, "the standby's controllers", standby.Metric("running_managed_controllers"), 0)
 	expectEqual(t, "the standby's Oxide calls", standby.Metric(apiRequestsMetric), 0)
 	expectEqual(t, "the standby's writes", standby.Tap.Writes(), nil)

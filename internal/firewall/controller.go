@@ -20,6 +20,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 type timing struct {
@@ -39,6 +40,8 @@ var defaultTiming = timing{
 	retry:  wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 10 * time.Second},
 	repush: wait.Backoff{Duration: 200 * time.Millisecond, Factor: 4, Steps: math.MaxInt, Cap: 5 * time.Minute},
 }
+
+var loop = watchdog.NewLoop("firewall")
 
 // Controller is the one writer of the cluster's rules. It shares nothing with
 // the load balancer but Set, so no fault of its own can hold up a failover.
@@ -106,11 +109,13 @@ func (c *Controller) Run(ctx context.Context) {
 			c.wake.Wait(ctx, idle)
 			continue
 		}
+		end := loop.Begin()
 		c.pass(ctx)
 		if ctx.Err() == nil {
 			c.report()
 			reportAt = time.Now().Add(c.timing.resync)
 		}
+		end()
 	}
 }
 

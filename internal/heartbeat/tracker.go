@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 const (
@@ -30,6 +31,8 @@ const (
 	readTimeout = 2 * time.Second
 	readers     = 8
 )
+
+var loop = watchdog.NewLoop("leases")
 
 // Tracker is safe for concurrent use.
 type Tracker struct {
@@ -151,6 +154,7 @@ func (t *Tracker) change(node string, edit func(renewal) renewal) {
 }
 
 func (t *Tracker) check(ctx context.Context) {
+	defer loop.Begin()()
 	now := time.Now()
 	renewals := t.candidates(now)
 	suspects, controlPlaneFault := findSilent(renewals, now)

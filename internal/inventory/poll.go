@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 const (
@@ -21,6 +22,8 @@ const (
 )
 
 var (
+	instanceLoop, nicLoop = watchdog.NewLoop("instances"), watchdog.NewLoop("nics")
+
 	instanceCount = metrics.Gauge("oxide_inventory_instances", "Instances known in the project.")
 	lastSync      = metrics.Gauge("oxide_inventory_last_sync_timestamp_seconds", "When the project's instances were last listed; 0 until the first time.")
 )
@@ -50,6 +53,7 @@ func (inv *Inventory) Run(ctx context.Context) {
 				inv.pollChanged.Wait(ctx, early)
 				return nil
 			}
+			defer instanceLoop.Begin()()
 			return inv.List(ctx, inv.lastListed())
 		})
 	})
@@ -60,6 +64,7 @@ func (inv *Inventory) Run(ctx context.Context) {
 				inv.nicsStale.Wait(ctx, time.Hour)
 				return nil
 			}
+			defer nicLoop.Begin()()
 			return inv.nicMisses.until(ctx, ids, func() bool {
 				return !slices.ContainsFunc(ids, func(id string) bool {
 					instance := inv.Get(id)

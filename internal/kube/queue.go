@@ -8,18 +8,21 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 // Queue is a work queue of object names.
 type Queue struct {
 	workqueue.TypedRateLimitingInterface[string]
 	name string
+	loop *watchdog.Loop
 }
 
 // NewQueue returns a queue whose back-off is short enough to recover promptly from an outage.
-func NewQueue(name string) Queue {
+func NewQueue(name string, loop *watchdog.Loop) Queue {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[string](100*time.Millisecond, 10*time.Second)
-	return Queue{workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[string]{Name: name}), name}
+	return Queue{workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[string]{Name: name}), name, loop}
 }
 
 // Run calls handle for each key, and again after an error, until ctx ends and the workers have returned.
@@ -29,7 +32,9 @@ func (q Queue) Run(ctx context.Context, workers int, handle func(ctx context.Con
 	for range workers {
 		group.Go(func() {
 			for key, stop := q.Get(); !stop && ctx.Err() == nil; key, stop = q.Get() {
+				end := q.loop.Begin()
 				q.finish(ctx, key, handle(ctx, key))
+				end()
 			}
 		})
 	}

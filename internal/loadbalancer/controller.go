@@ -24,10 +24,13 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/execute"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 // idlePass is the longest time between passes.
 const idlePass = 5 * time.Second
+
+var planLoop = watchdog.NewLoop("services")
 
 // Dependencies are what a Controller works with.
 type Dependencies struct {
@@ -97,6 +100,7 @@ func (c *Controller) Run(ctx context.Context) {
 
 // pass plans once, starts what is due, and returns when the plan wants the next pass, if it says.
 func (c *Controller) pass(ctx context.Context, startedAt time.Time) (wakeAt time.Time) {
+	defer planLoop.Begin()()
 	c.planning.Store(true)
 	snapshot := c.snapshot(startedAt)
 	// The time is taken after the Snapshot, so that a list begun after it is later than all that the Snapshot shows.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	listRetry     = 2 * time.Second
 	idleListEvery = time.Minute
 )
+
+var listLoop = watchdog.NewLoop("addresses")
 
 // adjustPolling has Oxide read often only while there are Services that depend on it.
 func (c *Controller) adjustPolling(result plan.Result) {
@@ -38,8 +41,9 @@ func (c *Controller) keepListing(ctx context.Context) {
 			c.listSooner.Wait(ctx, max(early, listRetry))
 			continue
 		}
-		start := time.Now()
+		start, end := time.Now(), listLoop.Begin()
 		err := c.executor.ListAddresses(ctx, start)
+		end()
 		if err == nil {
 			listedAt = start
 		} else if ctx.Err() == nil {

@@ -18,10 +18,13 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 // workers is enough to keep both Oxide's and the API server's calls in flight.
 const workers = 48
+
+var loop = watchdog.NewLoop("node_init")
 
 // Controller looks after every Node.
 type Controller struct {
@@ -64,7 +67,7 @@ func New(cfg *config.Config, client kubernetes.Interface, nodes coreinformers.Ty
 ) (*Controller, error) {
 	c := &Controller{
 		cfg: cfg, client: client, nodes: nodes.Lister(), index: nodes.TypedInformer(), api: api, inv: inv, events: events,
-		hook: newHook(cfg.NodeInit.Hook), queue: kube.NewQueue("oxide_node_init"), states: map[string]*state{},
+		hook: newHook(cfg.NodeInit.Hook), queue: kube.NewQueue("oxide_node_init", loop), states: map[string]*state{},
 	}
 	inv.OnChange(func(id string) {
 		for _, node := range instances.NodesOf(c.index, inv, id) {

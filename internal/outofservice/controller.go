@@ -20,6 +20,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 // taintValue tells our taint from an operator's, which we never remove.
@@ -41,6 +42,8 @@ const (
 
 var changes = metrics.CounterBy("oxide_node_out_of_service_total", "Changes to Nodes' out-of-service taints.", "action", add, remove)
 
+var loop = watchdog.NewLoop("out_of_service")
+
 // Controller keeps the taint.
 type Controller struct {
 	// enabled governs adding only: turning it off must not strand a tainted Node.
@@ -59,7 +62,7 @@ func New(enabled bool, client kubernetes.Interface, nodes coreinformers.TypedNod
 ) (*Controller, error) {
 	c := &Controller{
 		enabled: enabled, client: client, nodes: nodes.Lister(), inv: inv, heartbeats: heartbeats, events: events,
-		queue: kube.NewQueue("oxide_out_of_service"),
+		queue: kube.NewQueue("oxide_out_of_service", loop),
 	}
 	consider := func(node *corev1.Node) {
 		if decide(enabled, node, inv.Get(instances.ID(node))) != none {

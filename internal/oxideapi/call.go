@@ -20,6 +20,7 @@ const (
 	readTimeout   = 10 * time.Second
 	writeTimeout  = 15 * time.Second
 	idleTimeout   = 90 * time.Second
+	slowCall      = 5 * time.Second
 	maxAttempts   = 3
 	maxReplyBytes = 32 << 20
 )
@@ -73,6 +74,11 @@ func callRaw[T any](ctx context.Context, c *Client, operation string, s safety, 
 }
 
 func attempt[T any](ctx context.Context, c *Client, operation string, s safety, send request[T]) (result T, body []byte, failure *Error) {
+	defer func(queuedAt time.Time) {
+		if time.Since(queuedAt) > slowCall {
+			c.slowAt.Store(new(time.Now()))
+		}
+	}(time.Now())
 	release, err := c.throttle.acquire(ctx, c.urgent)
 	if err != nil {
 		return result, nil, &Error{Operation: operation, cause: err}

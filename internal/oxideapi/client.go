@@ -7,8 +7,10 @@ import (
 	"crypto/x509"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/transport"
+	"k8s.io/utils/ptr"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 )
@@ -22,6 +24,8 @@ type Client struct {
 	urgent    bool
 	// received, if set, counts the bytes of replies.
 	received *atomic.Int64
+	// slowAt is shared by all views of the client.
+	slowAt *atomic.Pointer[time.Time]
 }
 
 // New returns a client without making a request. wrap, which may be nil, decorates its transport.
@@ -30,7 +34,10 @@ func New(cfg config.Oxide, wrap transport.WrapperFunc) *Client {
 	if wrap != nil {
 		roundTripper = wrap(roundTripper)
 	}
-	return &Client{host: cfg.Host.String(), token: cfg.Token, transport: roundTripper, throttle: newThrottle(cfg.MaxInFlight, cfg.QPS)}
+	return &Client{
+		host: cfg.Host.String(), token: cfg.Token, transport: roundTripper, throttle: newThrottle(cfg.MaxInFlight, cfg.QPS),
+		slowAt: &atomic.Pointer[time.Time]{},
+	}
 }
 
 // NewTransport returns a transport that trusts roots, or the system's if nil,
@@ -43,6 +50,11 @@ func NewTransport(roots *x509.CertPool, concurrency int) *http.Transport {
 		MaxIdleConnsPerHost: concurrency,
 		IdleConnTimeout:     idleTimeout,
 	}
+}
+
+// LastSlowCall returns when a call last ended that had taken seconds, in flight or waiting for its turn.
+func (c *Client) LastSlowCall() time.Time {
+	return ptr.Deref(c.slowAt.Load(), time.Time{})
 }
 
 // Urgent returns a view of the client whose calls overtake bulk work.

@@ -14,7 +14,6 @@ import (
 	"k8s.io/cloud-provider/names"
 	managerapp "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
-	"k8s.io/controller-manager/pkg/healthz"
 
 	"github.com/oxideccm/oxide-ccm/internal/nodeinit"
 	"github.com/oxideccm/oxide-ccm/internal/outofservice"
@@ -111,16 +110,6 @@ func (p *Provider) initFunc(c companion) app.InitFunc {
 				built.Run(ctx)
 			}
 		})
-		return health{c.name, p.election}, true, nil
+		return p.healthOf(c.name), true, nil
 	}
 }
-
-// health fails a controller's check when its leader cannot renew the Lease. Oxide's
-// state plays no part: a restart would not fix an outage.
-type health struct {
-	name    string
-	checker healthz.UnnamedHealthChecker
-}
-
-func (h health) Name() string                                { return h.name }
-func (h health) HealthChecker() healthz.UnnamedHealthChecker { return h.checker }

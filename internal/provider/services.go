@@ -52,5 +52,5 @@ func (p *Provider) serviceControllerAlias(ctx context.Context, manager managerap
 	const upstreamsSeries = "service"
 	manager.ControllerManagerMetrics.ControllerStarted(upstreamsSeries)
 	context.AfterFunc(ctx, func() { manager.ControllerManagerMetrics.ControllerStopped(upstreamsSeries) })
-	return health{names.ServiceLBController, p.election}, true, nil
+	return p.healthOf(names.ServiceLBController), true, nil
 }

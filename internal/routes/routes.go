@@ -24,6 +24,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
+	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
 const (
@@ -36,6 +37,8 @@ const (
 )
 
 var (
+	loop = watchdog.NewLoop("routes")
+
 	routesOff  = metrics.Gauge("oxide_routes_off", "1 while routes.router is set and a failed check keeps pod routes off.")
 	unroutable = metrics.Gauge("oxide_routes_unroutable_nodes", "Nodes whose pods have no route: their instances are unfit, or Oxide did not create it.")
 )
@@ -87,6 +90,7 @@ func (r *Routes) ClusterCIDR() string {
 // outage or a lost role, but after an error here it touches nothing and tries
 // again later. So all that can fail for a routable Node is done here.
 func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Route, error) {
+	defer loop.Begin()()
 	nodes, err := r.nodes.List(labels.Everything())
 	if err != nil {
 		return nil, err

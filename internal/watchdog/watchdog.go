@@ -1,0 +1,76 @@
+// Package watchdog notices a loop that is wedged: one whose pass has begun and does not end.
+// The process would otherwise go on renewing its Lease, and keep a working standby from leading.
+package watchdog
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/oxideccm/oxide-ccm/internal/metrics"
+)
+
+// Limit is how long a pass may take. It is far above any that is only slow.
+const Limit = 5 * time.Minute
+
+var lastPass = metrics.GaugeVec("oxide_loop_last_pass_timestamp_seconds",
+	"When each loop last finished a pass; 0 until the first. A loop with nothing to do may make none, so an old value alone is no fault.", "loop")
+
+// Loop records the passes of one loop. Several may run at once, as a work queue's do.
+type Loop struct {
+	name string
+
+	mu sync.Mutex
+	// running has when each unfinished pass began.
+	running sets.Set[*time.Time]
+}
+
+var loops []*Loop
+
+// NewLoop registers a loop. Like a metric, it belongs in a package-level variable.
+func NewLoop(name string) *Loop {
+	loop := &Loop{name: name, running: sets.New[*time.Time]()}
+	lastPass.WithLabelValues(name)
+	loops = append(loops, loop)
+	return loop
+}
+
+// Begin records the start of a pass, and returns the function that records its end.
+func (l *Loop) Begin() (end func()) {
+	began := new(time.Now())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.running.Insert(began)
+	return func() {
+		lastPass.WithLabelValues(l.name).SetToCurrentTime()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.running.Delete(began)
+	}
+}
+
+// Check fails if some loop's pass has run for longer than Limit. Time before excusedUntil does not count.
+func Check(excusedUntil time.Time) error {
+	if time.Since(excusedUntil) <= Limit {
+		return nil
+	}
+	var errs []error
+	for _, loop := range loops {
+		if age := loop.oldestPass(); age > Limit {
+			errs = append(errs, fmt.Errorf("the %s loop has been in one pass for %v", loop.name, age.Round(time.Second)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (l *Loop) oldestPass() (age time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for began := range l.running {
+		age = max(age, time.Since(*began))
+	}
+	return age
+}
