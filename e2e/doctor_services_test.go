@@ -59,68 +59,70 @@ func TestDoctorFindsNoDefaultPool(t *testing.T) {
 
 func TestDoctorJudgesTheFirewallOfServedServices(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
-	ccm := env.StartCCM(harness.CCMOptions{})
-	a := env.Join("a")
-	env.CreateService(harness.LoadBalancer("web", 443))
-	env.EditService("web", func(s *corev1.Service) { s.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal })
-	env.SetEndpoints("web", "x", harness.Endpoint{Node: "a"})
-	doctorService(env, "routed", 8443, "address-type", "external-subnet")
-	waitServedBy(env, "web", a)
+	s := emptySite(t, harness.Options{})
+	ccm := s.StartCCM(harness.CCMOptions{})
+	a := s.Join("a")
+	s.CreateService(harness.LoadBalancer("web", 443))
+	s.EditService("web", func(service *corev1.Service) {
+		service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal
+	})
+	s.SetEndpoints("web", "x", harness.Endpoint{Node: "a"})
+	doctorService(s.Env, "routed", 8443, "address-type", "external-subnet")
+	s.waitOn("web", a.Instance.Name)
 	harness.Eventually(t, "the subnet to be attached", func() error {
-		subnets := env.Rack.ExternalSubnets()
+		subnets := s.Rack.ExternalSubnets()
 		return harness.Unless(len(subnets) == 1 && subnets[0].InstanceID != "", "they are %v", subnets)
 	})
 	ccm.Terminate()
 
-	report := diagnose(t, env, harness.CCMOptions{})
+	report := diagnose(t, s.Env, harness.CCMOptions{})
 	expectFindings(t, report, "services", "ok Served default/web", "ok Served default/routed")
 	expectFindings(t, report, "migration", "ok NothingToInherit")
 	expectText(t, "the rule to add", expectFindings(t, report, "firewall", "fail FirewallClosed default/web", "fail FirewallClosed default/routed"), `"ports":["443"]`)
 
-	harness.Must(t, env.Rack.SetFirewallRules("", []sim.FirewallRule{{
+	harness.Must(t, s.Rack.SetFirewallRules("", []sim.FirewallRule{{
 		Name: "web", Targets: []sim.Selector{{Type: "subnet", Value: "default"}},
 		Filters: sim.FirewallFilter{Ports: []string{"443", "8443"}, Protocols: []sim.Protocol{{Type: "tcp"}}},
 	}}))
-	env.EditService("routed", func(s *corev1.Service) { s.Spec.LoadBalancerSourceRanges = []string{"100.64.0.0/24"} })
-	report = diagnose(t, env, harness.CCMOptions{})
+	s.EditService("routed", func(service *corev1.Service) { service.Spec.LoadBalancerSourceRanges = []string{"100.64.0.0/24"} })
+	report = diagnose(t, s.Env, harness.CCMOptions{})
 	expectFindings(t, report, "firewall", "ok Admitted default/web", "warn SourceRangesNotEnforced default/routed")
 	expectEqual(t, "status", report.Status, "warn")
 }
 
 func TestDoctorForetellsAMigration(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
+	s := emptySite(t, harness.Options{})
 	join := func(name string) sim.Instance {
-		instance := env.CreateInstance(sim.InstanceSpec{Name: name})
-		env.Register(harness.NodeSpec{Name: name, ProviderID: instance.ProviderID(), Untainted: true})
+		instance := s.CreateInstance(sim.InstanceSpec{Name: name})
+		s.Register(harness.NodeSpec{Name: name, ProviderID: instance.ProviderID(), Untainted: true})
 		return instance
 	}
 	// inherited leaves an address and its Services as Oxide's own CCM does.
 	inherited := func(name string, holder sim.Instance, services ...*corev1.Service) {
-		address := sim.Must(env.Rack.CreateFloatingIP(sim.FloatingIPSpec{
+		address := sim.Must(s.Rack.CreateFloatingIP(sim.FloatingIPSpec{
 			Name: "kubernetes-default-" + name, Description: "Managed by oxide-cloud-controller-manager.", Instance: holder.ID,
 		}))
 		for _, service := range services {
 			service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{
 				{IP: address.IP.String(), IPMode: new(corev1.LoadBalancerIPModeProxy)}, {IP: holder.PrivateIP(sim.V4).String()},
 			}
-			_, err := env.Kube.CoreV1().Services(service.Namespace).UpdateStatus(t.Context(), service, metav1.UpdateOptions{})
+			_, err := s.Kube.CoreV1().Services(service.Namespace).UpdateStatus(t.Context(), service, metav1.UpdateOptions{})
 			harness.Must(t, err)
 		}
 	}
 	a := join("a")
-	b := join("b")
-	inherited("first", a, doctorService(env, "first", 443))
-	inherited("second", a, doctorService(env, "second", 443))
-	inherited("ssh", a, doctorService(env, "ssh", 22))
-	inherited("twin", a, doctorService(env, "twin-1", 81), doctorService(env, "twin-2", 82))
-	inherited("away", env.CreateInstance(sim.InstanceSpec{Name: "stranger"}), doctorService(env, "away", 83))
-	inherited("other", a, doctorService(env, "other", 84, "floating-ip", "203.0.113.9"))
+	join("b")
+	inherited("first", a, doctorService(s.Env, "first", 443))
+	inherited("second", a, doctorService(s.Env, "second", 443))
+	inherited("ssh", a, doctorService(s.Env, "ssh", 22))
+	inherited("twin", a, doctorService(s.Env, "twin-1", 81), doctorService(s.Env, "twin-2", 82))
+	inherited("away", s.CreateInstance(sim.InstanceSpec{Name: "stranger"}), doctorService(s.Env, "away", 83))
+	inherited("other", a, doctorService(s.Env, "other", 84, "floating-ip", "203.0.113.9"))
 	inherited("orphan", sim.Instance{})
 
 	options := harness.CCMOptions{Config: "firewall: {manage: true}"}
-	report := diagnose(t, env, options)
+	report := diagnose(t, s.Env, options)
 	expectText(t, "messages", expectFindings(t, report, "migration",
 		"ok Inheritable default/first", "warn WouldMove default/second", "fail WouldDetach default/ssh", "warn WouldAllocate default/other",
 		"skip Blocked default/twin-1", "skip Blocked default/twin-2", "skip Blocked default/away", "warn Unclaimed floating IP kubernetes-default-orphan"),
@@ -132,10 +134,10 @@ func TestDoctorForetellsAMigration(t *testing.T) {
 		"skip NoHolder default/ssh", "skip NoHolder default/away", "warn FirewallClosed default/twin-1", "warn FirewallClosed default/twin-2")
 
 	// The controller then does as foretold.
-	env.StartCCM(options)
-	waitServedBy(env, "first", harness.Machine{Kubelet: &harness.Kubelet{Name: "a"}, Instance: a})
-	moved := waitServedBy(env, "second", harness.Machine{Kubelet: &harness.Kubelet{Name: "b"}, Instance: b})
+	s.StartCCM(options)
+	s.waitOn("first", "a")
+	moved := s.waitOn("second", "b")
 	expectEqual(t, "the address that moved", moved.Name, "kubernetes-default-second")
-	env.WaitServiceEvent("ssh", "PortReserved")
-	env.WaitServiceEvent("twin-1", "AddressNotInherited")
+	s.WaitServiceEvent("ssh", "PortReserved")
+	s.WaitServiceEvent("twin-1", "AddressNotInherited")
 }

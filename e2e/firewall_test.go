@@ -23,15 +23,15 @@ const (
 var firewallClients = map[string]netip.Addr{"office": netip.MustParseAddr("8.8.8.8"), "stranger": netip.MustParseAddr("9.9.9.9")}
 
 // waitAdmitted waits until these, each "client instance:port", are all that gets in at the ports that the tests use.
-func waitAdmitted(env *harness.Env, want ...string) {
-	env.T.Helper()
+func (s *site) waitAdmitted(want ...string) {
+	s.t.Helper()
 	slices.Sort(want)
-	harness.Eventually(env.T, fmt.Sprintf("the firewall to admit %q", want), func() error {
+	harness.Eventually(s.t, fmt.Sprintf("the firewall to admit %q", want), func() error {
 		var got []string
-		for _, instance := range env.Rack.Instances() {
+		for _, instance := range s.Rack.Instances() {
 			for name, client := range firewallClients {
 				for _, port := range []uint16{443, 6443, 8443} {
-					if env.Rack.Admits(instance.ID, client, "tcp", port) {
+					if s.Rack.Admits(instance.ID, client, "tcp", port) {
 						got = append(got, fmt.Sprintf("%s %s:%d", name, instance.Name, port))
 					}
 				}
@@ -71,35 +71,37 @@ func TestFirewallUnmanagedSaysWhatIsClosedAndWhatIsTooOpen(t *testing.T) {
 
 func TestFirewallFollowsEditsMovesAndDeletion(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
-	original := env.Rack.FirewallRules("")
-	ccm := env.StartCCM(harness.CCMOptions{Config: manageFirewall})
-	env.Join("a")
-	env.WaitInitialized("a")
-	env.CreateService(officeOnly("web", 443))
-	waitAdmitted(env, "office a:443")
+	s := emptySite(t, harness.Options{})
+	original := s.Rack.FirewallRules("")
+	ccm := s.StartCCM(harness.CCMOptions{Config: manageFirewall})
+	s.Join("a")
+	s.WaitInitialized("a")
+	s.CreateService(officeOnly("web", 443))
+	s.waitAdmitted("office a:443")
 
-	env.EditService("web", func(s *corev1.Service) { s.Spec.Ports[0].Port, s.Spec.LoadBalancerSourceRanges = 8443, nil })
-	waitAdmitted(env, "office a:8443", "stranger a:8443")
-	env.EditService("web", func(s *corev1.Service) {
-		s.Annotations = map[string]string{corev1.AnnotationLoadBalancerSourceRangesKey: officeRange}
+	s.EditService("web", func(service *corev1.Service) {
+		service.Spec.Ports[0].Port, service.Spec.LoadBalancerSourceRanges = 8443, nil
 	})
-	waitAdmitted(env, "office a:8443")
+	s.waitAdmitted("office a:8443", "stranger a:8443")
+	s.EditService("web", func(service *corev1.Service) {
+		service.Annotations = map[string]string{corev1.AnnotationLoadBalancerSourceRangesKey: officeRange}
+	})
+	s.waitAdmitted("office a:8443")
 
-	b := env.Join("b")
-	env.WaitInitialized("b")
-	env.EditNode("a", func(node *corev1.Node) { node.Spec.Unschedulable = true })
-	waitServedBy(env, "web", b)
-	waitAdmitted(env, "office b:8443")
+	b := s.Join("b")
+	s.WaitInitialized("b")
+	s.EditNode("a", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	s.waitOn("web", b.Instance.Name)
+	s.waitAdmitted("office b:8443")
 
 	t.Log("a restart writes nothing")
 	ccm.Terminate()
-	env.Rack.ResetStats()
+	s.Rack.ResetStats()
 	ccm.Restart()
 	ccm.WaitMetric(harness.AtLeast(1), "oxide_firewall_syncs_total", "result=unchanged")
 	ccm.WaitPolls(1)
-	expectEqual(t, "writes", env.Rack.Calls(firewallWrite), 0)
-	for _, event := range env.ServiceEvents("web").Warnings() {
+	expectEqual(t, "writes", s.Rack.Calls(firewallWrite), 0)
+	for _, event := range s.ServiceEvents("web").Warnings() {
 		if strings.HasPrefix(event.Reason, "Firewall") || strings.HasPrefix(event.Reason, "SourceRanges") {
 			t.Errorf("unexpected %s: %s", event.Reason, event.Message)
 		}
@@ -107,49 +109,98 @@ func TestFirewallFollowsEditsMovesAndDeletion(t *testing.T) {
 
 	t.Log("the last Service is deleted while the controller is down")
 	ccm.Terminate()
-	env.DeleteService("web")
+	s.DeleteService("web")
 	ccm.Restart()
-	waitAdmitted(env)
-	expectEqual(t, "rules", env.Rack.FirewallRules(""), original)
+	s.waitAdmitted()
+	expectEqual(t, "rules", s.Rack.FirewallRules(""), original)
 }
 
 func TestFirewallFaultsDoNotHoldUpAFailover(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
-	env.StartCCM(harness.CCMOptions{Config: manageFirewall})
-	env.Join("a")
-	env.CreateService(officeOnly("web", 443))
-	waitAdmitted(env, "office a:443")
-	b := env.Join("b")
-	env.WaitInitialized("b")
+	s := emptySite(t, harness.Options{})
+	s.StartCCM(harness.CCMOptions{Config: manageFirewall})
+	s.Join("a")
+	s.CreateService(officeOnly("web", 443))
+	s.waitAdmitted("office a:443")
+	b := s.Join("b")
+	s.WaitInitialized("b")
 
-	fault := env.Rack.Inject(sim.Fault{Operations: []string{firewallWrite}, Status: http.StatusServiceUnavailable})
-	harness.Must(t, env.Rack.SetState("a", sim.Stopped))
-	waitServedBy(env, "web", b)
-	env.WaitServiceEvent("web", "FirewallNotUpdated", "503")
+	fault := s.Rack.Inject(sim.Fault{Operations: []string{firewallWrite}, Status: http.StatusServiceUnavailable})
+	harness.Must(t, s.Rack.SetState("a", sim.Stopped))
+	s.waitOn("web", b.Instance.Name)
+	s.WaitServiceEvent("web", "FirewallNotUpdated", "503")
 
 	t.Log("then a write is stored, and reaches no sled")
-	unpushed := env.Rack.Inject(sim.Fault{FirewallPushFails: true})
+	unpushed := s.Rack.Inject(sim.Fault{FirewallPushFails: true})
 	fault.Remove()
-	env.WaitServiceEvent("web", "FirewallNotUpdated", "stored but not enforced")
-	waitAdmitted(env, "office a:443")
+	s.WaitServiceEvent("web", "FirewallNotUpdated", "stored but not enforced")
+	s.waitAdmitted("office a:443")
 	unpushed.Remove()
-	waitAdmitted(env, "office b:443")
+	s.waitAdmitted("office b:443")
 }
 
 func TestFirewallOpensAReservedPortOnlyWhenAsked(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
-	env.StartCCM(harness.CCMOptions{Config: manageFirewall})
-	env.Join("a")
+	s := emptySite(t, harness.Options{})
+	s.StartCCM(harness.CCMOptions{Config: manageFirewall})
+	s.Join("a")
 	service := officeOnly("api", 6443)
 	service.Spec.Ports[0].Name = "api"
 	service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: "web", Port: 443})
 	service.Annotations = map[string]string{"oxide.computer/address-type": "external-subnet"}
-	env.CreateService(service)
-	env.WaitServiceEvent("api", "FirewallPortReserved", "TCP 6443", "oxide.computer/open-reserved-ports")
-	waitAdmitted(env, "office a:443")
+	s.CreateService(service)
+	s.WaitServiceEvent("api", "FirewallPortReserved", "TCP 6443", "oxide.computer/open-reserved-ports")
+	s.waitAdmitted("office a:443")
 
-	env.EditService("api", func(s *corev1.Service) { s.Annotations["oxide.computer/open-reserved-ports"] = "true" })
-	waitAdmitted(env, "office a:443", "office a:6443")
+	s.EditService("api", func(service *corev1.Service) { service.Annotations["oxide.computer/open-reserved-ports"] = "true" })
+	s.waitAdmitted("office a:443", "office a:6443")
+}
+
+func TestFirewallRulesThatAKilledLeaderFailedToPushAreEnforced(t *testing.T) {
+	t.Parallel()
+	s := emptySite(t, harness.Options{})
+	unpushed := s.Rack.Inject(sim.Fault{FirewallPushFails: true})
+	ccm := s.StartCCM(harness.CCMOptions{Config: manageFirewall})
+	s.Join("a")
+	s.CreateService(officeOnly("web", 443))
+	s.WaitServiceEvent("web", "FirewallNotUpdated", "stored but not enforced")
+	ccm.Kill()
+	unpushed.Remove()
+	s.waitAdmitted()
+	ccm.Restart()
+	s.waitAdmitted("office a:443")
+}
+
+func TestFirewallKeepsTheRuleOfASubnetThatLostItsMark(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, manageFirewall, "a")
+	s.CreateService(annotated(officeOnly("web", 443), asSubnet))
+	s.waitOn("web", "a")
+	s.waitAdmitted("office a:443")
+
+	s.whileDown(func() {
+		old := s.Rack.ExternalSubnets()[0]
+		s.must(s.Rack.DeleteExternalSubnet(old.ID))
+		sim.Must(s.Rack.CreateExternalSubnet(sim.ExternalSubnetSpec{Name: old.Name, Description: "Tidied up.", Subnet: old.Subnet, Instance: "a"}))
+		s.setPort("web", 8443)
+	})
+	s.WaitServiceEvent("web", "AddressNotInherited")
+	s.waitAdmitted("office a:8443")
+}
+
+func TestFirewallOpensOnlyTheFamilyThatHasAnAddress(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "firewall: {manage: true}", "a")
+	service := annotated(harness.LoadBalancer("web", 443), "floating-ip-version=v4")
+	service.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyRequireDualStack)
+	s.CreateService(service)
+	harness.Eventually(t, "the rule", func() error {
+		for _, rule := range s.Rack.FirewallRules("") {
+			if len(rule.Filters.Ports) == 1 && rule.Filters.Ports[0] == "443" {
+				expectEqual(t, "its sources", rule.Filters.Hosts, []sim.Selector{{Type: "ip_net", Value: "0.0.0.0/0"}})
+				return nil
+			}
+		}
+		return harness.Unless(false, "none yet")
+	})
 }

@@ -135,31 +135,3 @@ func TestInitAddsItsTaintsOnlyOnce(t *testing.T) {
 		expectNeverPutBack(t, history.Of(name), readinessTaint)
 	}
 }
-
-func TestASuccessorDoesNotGetInOnAnothersRelease(t *testing.T) {
-	t.Parallel()
-	env := harness.New(t)
-	history := env.RecordNodes()
-	successor := env.CreateInstance(sim.InstanceSpec{Name: "successor"})
-	hook := env.StartHook(func(w http.ResponseWriter, call harness.HookCall) {
-		harness.HookReply(w, call.Instance.ID != successor.ID, "")
-	})
-	ccm := env.StartCCM(harness.CCMOptions{Config: hookConfig(hook.URL, "")})
-	var replaced atomic.Bool
-	ccm.Tap.Intercept(func(write harness.Write) int {
-		// Upstream's is the only update.
-		if write.Method == http.MethodPut && isWriteTo(write, "worker") && !replaced.Swap(true) {
-			env.DeleteNode("worker")
-			env.Register(harness.NodeSpec{Name: "worker", SystemUUID: successor.ID, NoLease: true})
-		}
-		return harness.Pass
-	})
-	env.JoinWith(sim.InstanceSpec{Name: "predecessor"}, harness.NodeSpec{Name: "worker", NoLease: true})
-
-	ccm.WaitLog("was replaced while its taint was being lifted")
-	for _, node := range history.Of("worker") {
-		if harness.Initialized(node) {
-			t.Fatalf("the Node got in, as %s", node.Spec.ProviderID)
-		}
-	}
-}

@@ -81,23 +81,23 @@ func TestNodeAddressesKeepTheirOrder(t *testing.T) {
 
 func TestNodeAddressesLeaveFloatingIPsOut(t *testing.T) {
 	t.Parallel()
-	env := harness.NewWith(t, harness.Options{Rack: sim.Options{IPv6Pool: true}})
-	history := env.RecordNodes()
-	first := env.JoinWith(sim.InstanceSpec{Name: "first", Ephemeral: []sim.IPVersion{sim.V4}}, harness.NodeSpec{})
-	sim.Must(env.Rack.CreateFloatingIP(sim.FloatingIPSpec{Name: "capi-fip-default-prod", Version: sim.V4, Instance: "first"}))
-	startSweeping(env, "")
-	env.CreateService(harness.LoadBalancer("web", 443))
-	waitServedBy(env, "web", first)
-	second := env.JoinWith(sim.InstanceSpec{Name: "second", NICs: []sim.NICSpec{{Stack: sim.DualStack}}, Ephemeral: []sim.IPVersion{sim.V4}}, harness.NodeSpec{})
-	env.WaitInitialized("second")
+	s := emptySite(t, harness.Options{Rack: sim.Options{IPv6Pool: true}})
+	history := s.RecordNodes()
+	first := s.JoinWith(sim.InstanceSpec{Name: "first", Ephemeral: []sim.IPVersion{sim.V4}}, harness.NodeSpec{})
+	sim.Must(s.Rack.CreateFloatingIP(sim.FloatingIPSpec{Name: "capi-fip-default-prod", Version: sim.V4, Instance: "first"}))
+	startSweeping(s.Env, "")
+	s.CreateService(harness.LoadBalancer("web", 443))
+	s.waitOn("web", first.Instance.Name)
+	second := s.JoinWith(sim.InstanceSpec{Name: "second", NICs: []sim.NICSpec{{Stack: sim.DualStack}}, Ephemeral: []sim.IPVersion{sim.V4}}, harness.NodeSpec{})
+	s.WaitInitialized("second")
 
-	harness.Must(t, env.Rack.AttachFloatingIP("capi-fip-default-prod", "second"))
+	harness.Must(t, s.Rack.AttachFloatingIP("capi-fip-default-prod", "second"))
 	first.SetReady(false)
-	waitServedBy(env, "web", second)
+	s.waitOn("web", second.Instance.Name)
 	// A change of state has the addresses read again, and the new one shows when that is done.
-	v6 := sim.Must(env.Rack.AddEphemeralIP("second", sim.V6))
-	harness.Must(t, env.Rack.SetState("second", sim.Migrating))
-	env.WaitNode("second", "given its new address", func(node *corev1.Node) bool {
+	v6 := sim.Must(s.Rack.AddEphemeralIP("second", sim.V6))
+	harness.Must(t, s.Rack.SetState("second", sim.Migrating))
+	s.WaitNode("second", "given its new address", func(node *corev1.Node) bool {
 		return slices.Contains(harness.Addresses(node, corev1.NodeExternalIP), v6.String())
 	})
 

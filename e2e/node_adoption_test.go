@@ -76,27 +76,27 @@ func TestNodeFreedByHandStillGetsItsIdentity(t *testing.T) {
 
 func TestNodeOfAnotherProviderIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
+	s := emptySite(t, harness.Options{})
 	foreign := map[string]string{"a-rke2": "rke2://a", "a-k3s": "k3s://b", "a-talos": "talos://c", "a-junk": "oxide://junk"}
 	versions := map[string]string{}
 	for name, providerID := range foreign {
 		// An instance of the same name must not tempt the CCM.
-		env.JoinWith(sim.InstanceSpec{}, harness.NodeSpec{Name: name, ProviderID: providerID, Untainted: true, NotReady: true, NoLease: true})
-		versions[name] = env.Node(name).ResourceVersion
+		s.JoinWith(sim.InstanceSpec{}, harness.NodeSpec{Name: name, ProviderID: providerID, Untainted: true, NotReady: true, NoLease: true})
+		versions[name] = s.Node(name).ResourceVersion
 	}
-	env.Register(harness.NodeSpec{Name: "a-ready", ProviderID: "k3s://ready", Untainted: true})
-	startSweeping(env, "")
-	worker := joinMortal(env, "worker")[0]
-	env.CreateService(harness.LoadBalancer("web", 443))
+	s.Register(harness.NodeSpec{Name: "a-ready", ProviderID: "k3s://ready", Untainted: true})
+	startSweeping(s.Env, "")
+	worker := joinMortal(s.Env, "worker")[0]
+	s.CreateService(harness.LoadBalancer("web", 443))
 
-	waitServedBy(env, "web", worker)
+	s.waitOn("web", worker.Instance.Name)
 	for name, providerID := range foreign {
-		env.WaitNodeEvent(name, "ForeignProviderID", providerID)
+		s.WaitNodeEvent(name, "ForeignProviderID", providerID)
 	}
-	env.WaitSweeps(5)
+	s.WaitSweeps(5)
 	for name := range foreign {
-		expectEqual(t, "version of "+name, env.Node(name).ResourceVersion, versions[name])
-		if events := env.NodeEvents(name); len(events) != 1 || events[0].Count != 1 {
+		expectEqual(t, "version of "+name, s.Node(name).ResourceVersion, versions[name])
+		if events := s.NodeEvents(name); len(events) != 1 || events[0].Count != 1 {
 			t.Errorf("%s should have one event, and has:%s", name, events)
 		}
 	}

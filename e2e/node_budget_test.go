@@ -113,27 +113,27 @@ func TestNodeSweepsStayWithinTheirBudget(t *testing.T) {
 
 func TestNodeLookupsThatHangDelayNoFailover(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
-	ccm := env.StartCCM(harness.CCMOptions{Config: "oxide: {maxInFlight: 4}"})
-	first := env.Join("first")
-	env.CreateService(harness.LoadBalancer("web", 443))
-	waitServedBy(env, "web", first)
-	second := env.Join("second")
-	env.WaitInitialized("second")
+	s := emptySite(t, harness.Options{})
+	ccm := s.StartCCM(harness.CCMOptions{Config: "oxide: {maxInFlight: 4}"})
+	first := s.Join("first")
+	s.CreateService(harness.LoadBalancer("web", 443))
+	s.waitOn("web", first.Instance.Name)
+	second := s.Join("second")
+	s.WaitInitialized("second")
 
 	// Each of these calls holds its place until it times out, and there are minutes' worth of them.
-	hang := env.Rack.Inject(sim.Fault{
+	hang := s.Rack.Inject(sim.Fault{
 		Operations: []string{"instance_external_ip_list"}, Hang: true,
 		Match: func(call sim.Call) bool { return call.Target != first.Instance.ID && call.Target != second.Instance.ID },
 	})
 	const waiting = 60
 	for i := range waiting {
-		env.JoinWith(sim.InstanceSpec{Name: fmt.Sprint("new-", i)}, harness.NodeSpec{NoLease: true})
+		s.JoinWith(sim.InstanceSpec{Name: fmt.Sprint("new-", i)}, harness.NodeSpec{NoLease: true})
 	}
 	ccm.WaitMetric(harness.Exactly(waiting+2), "oxide_inventory_instances")
-	waitHits(env, hang, 3)
+	waitHits(s.Env, hang, 3)
 	first.SetReady(false)
-	waitServedBy(env, "web", second)
+	s.waitOn("web", second.Instance.Name)
 	if hang.Hits() >= waiting/2 {
 		t.Errorf("the address moved only after %d of the %d lookups had had their turn", hang.Hits(), waiting)
 	}

@@ -142,18 +142,3 @@ func waitHits(env *harness.Env, fault *sim.Injection, n int) {
 		return harness.Unless(fault.Hits() >= n, "it was hit %d times of %d", fault.Hits(), n)
 	})
 }
-
-// waitServedBy waits until both Oxide and a Service's status put its address on the machine, and returns the address.
-func waitServedBy(env *harness.Env, key string, machine harness.Machine) (address sim.FloatingIP) {
-	env.T.Helper()
-	env.WaitService(key, "served by "+machine.Name, func(service *corev1.Service) bool {
-		for _, address = range env.Rack.FloatingIPs() {
-			if address.InstanceID == machine.Instance.ID && !address.InTransition &&
-				slices.Contains(harness.Ingress(service, corev1.LoadBalancerIPModeProxy), address.IP.String()) {
-				return slices.Equal(harness.Ingress(service, corev1.LoadBalancerIPModeVIP), []string{machine.Instance.PrivateIP(sim.V4).String()})
-			}
-		}
-		return false
-	})
-	return address
-}

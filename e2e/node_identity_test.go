@@ -159,3 +159,29 @@ func TestNodeWithoutANICStaysTainted(t *testing.T) {
 	env.WaitInitialized("worker")
 	expectNeverBare(t, history, worker)
 }
+
+func TestNodeDoesNotMatchAnInstanceOfItsNameInAnotherSilo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	address := s.serve("web", 443)
+	s.ccm.Terminate()
+	silo := sim.Must(s.Rack.AddSilo("staging"))
+	namesake := sim.Must(s.Rack.AddProject(silo.ID, s.Rack.Project().Name))
+	token := sim.Must(s.Rack.IssueToken(sim.TokenSpec{Project: namesake.ID, Role: sim.Collaborator})).Secret
+	s.CreateInstance(sim.InstanceSpec{Project: namesake.ID, Name: "b"})
+
+	s.StartCCM(harness.CCMOptions{Env: map[string]string{"OXIDE_TOKEN": token}})
+	s.Join("b")
+	s.WaitNodeEvent("b", "InstanceLookupFailed", "another silo")
+	s.WaitServiceEvent("web", "ProjectUnconfirmed")
+	expectEqual(t, "providerID", s.Node("b").Spec.ProviderID, "")
+	s.waitOnly(address)
+}
+
+func TestNodeWhoseInstanceWasRebuiltIsTold(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	s.must(s.Rack.DeleteInstance("a"))
+	s.CreateInstance(sim.InstanceSpec{Name: "a"})
+	s.WaitNodeEvent("a", "InstanceNotFound", "delete the Node")
+}

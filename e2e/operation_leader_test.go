@@ -80,61 +80,61 @@ func TestOperationHandsOverOnSIGTERMWithNoOverlap(t *testing.T) {
 // Oxide finishes a write whose caller has gone, so the next leader must not start before it ends.
 func TestOperationKeepsTheLeaseUntilItsOxideWriteEnds(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
-	leader, standby := startLeaderAndStandby(env, harness.CCMOptions{Flags: endlessLease})
-	worker := joinMortal(env, "worker")[0]
-	holder := env.Leader()
-	slowCreate := env.Rack.Inject(sim.Fault{Operations: []string{"floating_ip_create"}, Times: 1, Hang: true})
-	env.CreateService(harness.LoadBalancer("web", 443))
-	waitHits(env, slowCreate, 1)
+	s := emptySite(t, harness.Options{})
+	leader, standby := startLeaderAndStandby(s.Env, harness.CCMOptions{Flags: endlessLease})
+	worker := joinMortal(s.Env, "worker")[0]
+	holder := s.Leader()
+	slowCreate := s.Rack.Inject(sim.Fault{Operations: []string{"floating_ip_create"}, Times: 1, Hang: true})
+	s.CreateService(harness.LoadBalancer("web", 443))
+	waitHits(s.Env, slowCreate, 1)
 
 	leader.Signal(syscall.SIGTERM)
 	standby.WaitRise(2, "rest_client_requests_total", "method=GET")
-	expectEqual(t, "holder of the Lease during the write", env.Leader(), holder)
+	expectEqual(t, "holder of the Lease during the write", s.Leader(), holder)
 	slowCreate.Remove()
 
 	expectEqual(t, "exit code", leader.WaitExit(), 0)
-	waitServedBy(env, "web", worker)
-	expectEqual(t, "floating IPs", len(env.Rack.FloatingIPs()), 1)
+	s.waitOn("web", worker.Instance.Name)
+	expectEqual(t, "floating IPs", len(s.Rack.FloatingIPs()), 1)
 }
 
 func TestOperationStandbyMovesTheAddressOfTheLeadersNode(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
-	leader, _ := startLeaderAndStandby(env, harness.CCMOptions{})
-	first := env.Join("first")
-	env.CreateService(harness.LoadBalancer("web", 443))
-	address := waitServedBy(env, "web", first)
-	second := env.Join("second")
-	env.WaitInitialized("second")
+	s := emptySite(t, harness.Options{})
+	leader, _ := startLeaderAndStandby(s.Env, harness.CCMOptions{})
+	first := s.Join("first")
+	s.CreateService(harness.LoadBalancer("web", 443))
+	address := s.waitOn("web", first.Instance.Name)
+	second := s.Join("second")
+	s.WaitInitialized("second")
 
 	leader.Kill()
 	first.Silence()
-	harness.Must(t, env.Rack.SetState("first", sim.Stopped))
-	expectEqual(t, "address", waitServedBy(env, "web", second).IP.String(), address.IP.String())
+	harness.Must(t, s.Rack.SetState("first", sim.Stopped))
+	expectEqual(t, "address", s.waitOn("web", second.Instance.Name).IP, address.IP)
 }
 
 func TestOperationLeaderCutOffFromKubernetesStopsAndExits(t *testing.T) {
 	t.Parallel()
-	env := harness.New(t)
-	leader := env.StartCCM(harness.CCMOptions{})
-	first := env.Join("first")
-	env.CreateService(harness.LoadBalancer("web", 443))
-	waitServedBy(env, "web", first)
-	second := env.Join("second")
-	env.WaitInitialized("second")
-	env.Rack.ResetStats()
+	s := emptySite(t, harness.Options{})
+	leader := s.StartCCM(harness.CCMOptions{})
+	first := s.Join("first")
+	s.CreateService(harness.LoadBalancer("web", 443))
+	s.waitOn("web", first.Instance.Name)
+	second := s.Join("second")
+	s.WaitInitialized("second")
+	s.Rack.ResetStats()
 
 	// It can still see that the holder has stopped, but cannot publish a move.
 	leader.Tap.Cut()
-	harness.Must(t, env.Rack.SetState("first", sim.Stopped))
+	harness.Must(t, s.Rack.SetState("first", sim.Stopped))
 	if code := leader.WaitExit(); code == 0 {
 		t.Error("it exited as if all were well")
 	}
-	expectEqual(t, "writes to Oxide", env.Rack.Writes(), nil)
+	expectEqual(t, "writes to Oxide", s.Rack.Writes(), nil)
 
-	env.StartCCM(harness.CCMOptions{})
-	waitServedBy(env, "web", second)
+	s.StartCCM(harness.CCMOptions{})
+	s.waitOn("web", second.Instance.Name)
 }
 
 // A frozen leader, as in a stalled VM, wakes with a cache that says there is work to do.

@@ -31,36 +31,36 @@ func mountToken(t *testing.T, volume, token string) string {
 
 func TestOperationRotatesItsTokenWithoutARestart(t *testing.T) {
 	t.Parallel()
-	env := harness.NewWith(t, harness.Options{TLS: true})
+	s := emptySite(t, harness.Options{TLS: true})
 	volume := t.TempDir()
-	ccm := env.StartCCM(harness.CCMOptions{
-		Config: fmt.Sprintf("oxide: {caFile: %q}", env.OxideCAFile),
-		Env:    map[string]string{"OXIDE_TOKEN": "", "OXIDE_TOKEN_FILE": mountToken(t, volume, env.Rack.Token())},
+	ccm := s.StartCCM(harness.CCMOptions{
+		Config: fmt.Sprintf("oxide: {caFile: %q}", s.OxideCAFile),
+		Env:    map[string]string{"OXIDE_TOKEN": "", "OXIDE_TOKEN_FILE": mountToken(t, volume, s.Rack.Token())},
 		Flags:  append([]string{"--v=6"}, quickSweeps...),
 	})
-	holder := env.Join("holder")
-	env.CreateService(harness.LoadBalancer("web", 443))
-	waitServedBy(env, "web", holder)
-	joinMortal(env, "not-ready")[0].Die()
-	env.WaitSweeps(1)
-	next := sim.Must(env.Rack.IssueToken(sim.TokenSpec{SameUserAs: env.Rack.Token()}))
-	env.Rack.ResetStats()
-	status := env.Service("web").Status
+	holder := s.Join("holder")
+	s.CreateService(harness.LoadBalancer("web", 443))
+	s.waitOn("web", holder.Instance.Name)
+	joinMortal(s.Env, "not-ready")[0].Die()
+	s.WaitSweeps(1)
+	next := sim.Must(s.Rack.IssueToken(sim.TokenSpec{SameUserAs: s.Rack.Token()}))
+	s.Rack.ResetStats()
+	status := s.Service("web").Status
 
-	harness.Must(t, env.Rack.ExpireToken(env.Rack.Token()))
-	env.Join("during")
-	env.WaitNodeEvent("during", "InstanceLookupFailed", "401")
+	harness.Must(t, s.Rack.ExpireToken(s.Rack.Token()))
+	s.Join("during")
+	s.WaitNodeEvent("during", "InstanceLookupFailed", "401")
 	ccm.WaitRise(3, apiRequestsMetric, "code=401")
 	mountToken(t, volume, next.Secret)
-	env.WaitInitialized("during")
+	s.WaitInitialized("during")
 
 	mountToken(t, volume, "")
 	ccm.WaitLog("is empty")
-	joinMortal(env, "after")
+	joinMortal(s.Env, "after")
 
-	expectTaints(t, env.Node("not-ready"))
-	expectEqual(t, "Service status", env.Service("web").Status, status)
-	expectEqual(t, "writes to Oxide", env.Rack.Stats().TotalWrites, 0)
+	expectTaints(t, s.Node("not-ready"))
+	expectEqual(t, "Service status", s.Service("web").Status, status)
+	expectEqual(t, "writes to Oxide", s.Rack.Stats().TotalWrites, 0)
 	if strings.Contains(ccm.Logs(), next.Secret) {
 		t.Error("the CCM logged the new token")
 	}

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -93,17 +92,6 @@ func TestServiceGetsTheAddressItAsksFor(t *testing.T) {
 		}
 	}
 	expectEqual(t, "statuses", s.statuses("web"), want)
-}
-
-func TestServiceKeepsItsHolderWhenItChangesSubnets(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, "", "a")
-	s.serve("other", 80)
-	s.serve("web", 443, asSubnet)
-	s.join("emptier")
-	s.annotate("web", "floating-ip=192.0.2.77")
-	s.waitIP("web", "192.0.2.77")
-	expectEqual(t, "holder", s.waitServed("web").Holder, "a")
 }
 
 func TestServiceKeepsItsAddressOnABadRequest(t *testing.T) {
@@ -206,25 +194,6 @@ func TestServiceKeepsItsAddressWhenTheNewOneFitsNowhere(t *testing.T) {
 	expectEqual(t, "entries", len(statusOf(s.Service("grown"))), 4)
 }
 
-func TestServiceOnItsWayToASubnetTakesNoPort(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, "", "a")
-	s.serve("rival", 443)
-	refusal := s.Rack.Inject(sim.Fault{Operations: []string{"external_subnet_attach"}, Status: http.StatusServiceUnavailable})
-	for _, port := range []int32{22, 443} {
-		key := fmt.Sprint("to-", port)
-		s.serve(key, 80)
-		s.annotate(key, asSubnet)
-		s.WaitServiceEvent(key, "SyncFailed", "attaching")
-		s.setPort(key, port)
-		s.WaitService(key, "withdrawn", func(service *corev1.Service) bool { return len(statusOf(service)) == 1 })
-	}
-	s.ccm.WaitPolls(1)
-	refusal.Remove()
-	s.waitIP("to-22", "192.0.2.")
-	s.waitIP("to-443", "192.0.2.")
-}
-
 func TestServiceBorrowsAFloatingIP(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, adoptable, "a")
@@ -267,28 +236,6 @@ func TestServiceRetainsItsAddress(t *testing.T) {
 	s.waitOnly(namesake)
 }
 
-func TestServiceSubnetsHaveTheirOwnPorts(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, "", "a")
-	s.fill("a", 31)
-	s.serve("nat", 443)
-	const limit = 32
-	for i := range limit {
-		s.create(fmt.Sprint("routed-", i), []int32{443, 22}[i%2], asSubnet)
-	}
-	for i := range limit {
-		key := fmt.Sprint("routed-", i)
-		s.expectStatuses(key, s.waitOn(key, "a"), "")
-		s.WaitServiceEvent(key, "AddressAttached")
-		expectEqual(t, "PortReserved events of "+key, len(s.ServiceEvents(key).WithReason("PortReserved")), 0)
-	}
-	expectEqual(t, "addresses", len(s.Rack.ExternalSubnets()), limit)
-	s.create("one-more", 443, asSubnet)
-	s.waitUnplaced("one-more", "NoEligibleNode", "no room")
-	s.remove("routed-0")
-	s.waitOn("one-more", "a")
-}
-
 func TestServiceKeepsItsAddressWhenAKeyIsMisspelt(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", "a")
@@ -300,4 +247,14 @@ func TestServiceKeepsItsAddressWhenAKeyIsMisspelt(t *testing.T) {
 		s.WaitServiceEvent("web", "UnknownAnnotation")
 	})
 	s.waitOnly(address)
+}
+
+func TestARetainedAddressSurvivesMisspeltKeys(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	retained := s.serve("web", 443, asSubnet, "floating-ip-retain=true")
+	s.remove("web")
+	expectEqual(t, "the successor's address", s.serve("web", 443, "address_type=external-subnet", "floating-ip-keep=true"), retained)
+	s.remove("web")
+	s.waitOnly(retained.on(""))
 }

@@ -32,7 +32,7 @@ func (s *site) legacy(service *corev1.Service, holder string) publicAddress {
 	s.t.Helper()
 	name := "kubernetes-" + service.Namespace + "-" + service.Name
 	if _, exists := s.Rack.FloatingIP(name); !exists {
-		s.addFloatingIP(sim.FloatingIPSpec{Name: name, Description: oxideCCMDescription, Instance: holder})
+		s.addFloatingIP(sim.FloatingIPSpec{Name: name, Description: oxideCCMDescription, Version: sim.V4, Instance: holder})
 	}
 	address, _ := s.Rack.FloatingIP(name)
 	service.Finalizers = []string{servicehelpers.LoadBalancerCleanupFinalizer}

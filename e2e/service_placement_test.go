@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -228,4 +229,20 @@ func TestServiceOfAnotherClassIsUntouched(t *testing.T) {
 	s.waitOnly(ours)
 	expectEqual(t, "version", s.Service("theirs").ResourceVersion, version)
 	expectEqual(t, "events", s.ServiceEvents("theirs").String(), "")
+}
+
+func TestServiceBeingDeletedKeepsItsPortFromAnAddressMovedByHand(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	s.serve("old", 443)
+	s.join("b")
+	web := s.serve("web", 443)
+	s.Rack.Inject(sim.Fault{Operations: []string{"floating_ip_delete"}, Status: http.StatusInternalServerError})
+	s.whileDown(func() {
+		s.DeleteService("old")
+		s.must(s.Rack.AttachFloatingIP(web.ID, "a"))
+	})
+	s.waitOn("web", "b")
+	s.expectStatuses("web", web, "b")
+	expectEqual(t, "type of the dying Service", s.Service("old").Spec.Type, corev1.ServiceTypeLoadBalancer)
 }

@@ -94,7 +94,8 @@ func (s *site) served(key string) (publicAddress, error) {
 			family = sim.V6
 		}
 		outside = append(outside, a.IP+" Proxy")
-		inside = append(inside, s.machines[a.Holder].Instance.PrivateIP(family).String()+" VIP"+ports)
+		holder, _ := s.Rack.Instance(a.Holder)
+		inside = append(inside, holder.PrivateIP(family).String()+" VIP"+ports)
 	}
 	want := slices.Concat(outside, inside)
 	return public[0], harness.Unless(slices.Equal(statusOf(service), want), "its status is %q, not %q", statusOf(service), want)

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
@@ -166,4 +167,21 @@ func TestServicesOutlastALossOfAccess(t *testing.T) {
 	s.waitOn("web", "b")
 	s.WaitServiceGone("doomed")
 	s.waitOnly(web.on("b"))
+}
+
+func TestAFightOverAStatusIsReported(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	s.serve("web", 443)
+	harness.Eventually(t, "a Warning", func() error {
+		for range 20 {
+			_, err := s.Kube.CoreV1().Services(metav1.NamespaceDefault).Patch(t.Context(), "web", types.MergePatchType,
+				[]byte(`{"status":{"loadBalancer":{"ingress":null}}}`), metav1.PatchOptions{}, "status")
+			s.must(err)
+		}
+		events := s.ServiceEvents("web").WithReason("SyncFailed")
+		return harness.Unless(len(events) > 0, "none yet")
+	})
+	s.WaitServiceEvent("web", "SyncFailed", "loadBalancerClass")
+	s.waitServed("web")
 }

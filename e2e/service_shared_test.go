@@ -223,3 +223,17 @@ func TestARefusedSharerNeverDecidesTheAddress(t *testing.T) {
 		s.WaitServiceEvent("borrower", "SharedIPConflict")
 	})
 }
+
+func TestASharedAddressMovesToWhereOnlyItsNewcomerHasThePort(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	shared := s.serve("dns", 53, "shared-ip=front")
+	s.serve("taken", 443)
+	s.join("b")
+	s.serve("web", 443)
+
+	s.annotate("web", "shared-ip=front")
+	s.waitIP("web", shared.IP)
+	s.waitOn("web", "b")
+	s.waitOn("dns", "b")
+}

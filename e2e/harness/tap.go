@@ -26,6 +26,7 @@ type Tap struct {
 
 	mu        sync.Mutex
 	writes    []Write
+	watches   []string
 	intercept func(Write) int
 	cut       bool
 }
@@ -97,6 +98,11 @@ func (tap *Tap) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	if cut {
 		panic(http.ErrAbortHandler)
 	}
+	if r.URL.Query().Get("watch") == "true" {
+		tap.mu.Lock()
+		tap.watches = append(tap.watches, r.URL.Path)
+		tap.mu.Unlock()
+	}
 	if isWrite(r) {
 		write := Write{At: time.Now(), Method: r.Method, Path: r.URL.Path, UserAgent: r.UserAgent()}
 		if intercept != nil {
@@ -123,6 +129,13 @@ func (tap *Tap) Writes() []Write {
 	tap.mu.Lock()
 	defer tap.mu.Unlock()
 	return slices.Clone(tap.writes)
+}
+
+// Watches returns the path of each watch that the CCM has begun.
+func (tap *Tap) Watches() []string {
+	tap.mu.Lock()
+	defer tap.mu.Unlock()
+	return slices.Clone(tap.watches)
 }
 
 // Intercept has f decide on each write before it is passed on: [Pass], or the

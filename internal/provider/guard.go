@@ -28,6 +28,8 @@ type guardedBuilder struct {
 func (b guardedBuilder) ClientOrDie(name string) kubernetes.Interface {
 	access := b.ConfigOrDie(name)
 	access.Wrap(b.writeGuard)
+	// The suffix shows, in an audit log and to a test, that a call of upstream's came through here.
+	access.UserAgent += " guarded"
 	return guardedClient{kubernetes.NewForConfigOrDie(access), b.instances}
 }
 
