@@ -90,3 +90,19 @@ func FuzzMark(f *testing.F) {
 		}
 	})
 }
+
+// If a name changed between releases, an allocation that an upgrade interrupts could be made twice.
+func TestAddressNamesAreStable(t *testing.T) {
+	for want, wanted := range map[string]struct {
+		service    string
+		allocation oxideapi.Allocation
+	}{
+		"k8s-default-web-6e0e17ee5962":    {"web", oxideapi.Allocation{Version: oxide.IpVersionV4}},
+		"k8s-default-pooled-e4bd576c180e": {"pooled", oxideapi.Allocation{Version: oxide.IpVersionV4, Pool: "private"}},
+		"k8s-default-pinned-a782b97f2779": {"pinned", oxideapi.Allocation{Version: oxide.IpVersionV4, IP: netip.MustParseAddr("203.0.113.9")}},
+	} {
+		if got := AddressName("prod", Owner{Namespace: "default", Name: wanted.service}, wanted.allocation, func(string) bool { return false }); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
