@@ -4,7 +4,7 @@
 e2e-interop: ## Test beside real Karpenter and KWOK (see docs/autoscaling.md)
 	@hack/kubernetes.sh >/dev/null
 	go -C e2e/interop tool kwok --version
-	cd e2e/interop && $(E2E_TEST) ./...
+	cd e2e/interop && $(E2E_TEST) . $(RESULTS)
 
 lint-interop: ## Run go vet and golangci-lint on the e2e/interop module
 	go -C e2e/interop vet ./...

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -93,9 +94,9 @@ func (p *ControlPlane) configure(flags map[string]string) error {
 	if err := errors.Join(etcdErr, serverErr, portErr, writeUnusedCA(proxyCA)); err != nil {
 		return err
 	}
-	p.servers.Etcd = &envtest.Etcd{Path: etcdPath, DataDir: filepath.Join(p.dir, "data"), StartTimeout: Patience, Err: &p.output}
+	p.servers.Etcd = &envtest.Etcd{Path: etcdPath, DataDir: filepath.Join(p.dir, "data"), StartTimeout: startTimeout, Err: &p.output}
 	// A directory of our own keeps the keys over a restart.
-	server := &envtest.APIServer{Path: serverPath, CertDir: p.dir, StartTimeout: Patience, StopTimeout: Patience, Err: &p.output}
+	server := &envtest.APIServer{Path: serverPath, CertDir: p.dir, StartTimeout: startTimeout, StopTimeout: startTimeout, Err: &p.output}
 	server.Address, server.Port = "127.0.0.1", strconv.Itoa(port)
 	server.Configure().
 		Set("service-cluster-ip-range", "10.96.0.0/16,fd00:10:96::/112").
@@ -157,3 +158,6 @@ func writeKubeconfig(path string, config *rest.Config) error {
 		CurrentContext: name,
 	}, path)
 }
+
+// startTimeout is not Patience, which a developer may set below what a busy machine takes to start kube-apiserver.
+const startTimeout = 2 * time.Minute

@@ -1,18 +1,29 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"time"
 )
 
-// Patience bounds every wait. It is far above what anything should take, since
-// these checks are about outcomes; the benchmarks are about speed.
-const Patience = 2 * time.Minute
+// Patience bounds every wait. It is far above what anything should take, since these checks are about
+// outcomes; the benchmarks are about speed. OXIDE_CCM_PATIENCE, such as 10s, makes a failing test end sooner.
+var Patience = func() time.Duration {
+	patience, err := time.ParseDuration(cmp.Or(os.Getenv("OXIDE_CCM_PATIENCE"), "2m"))
+	if err != nil {
+		panic("OXIDE_CCM_PATIENCE: " + err.Error())
+	}
+	return patience
+}()
+
+// reportEvery is how often a long wait says what it still waits for, so that a failure shows before it is final.
+const reportEvery = 15 * time.Second
 
 // Eventually waits until check returns nil, and fails with its last error otherwise.
 func Eventually(t T, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline, reportAt := time.Now().Add(Patience), time.Now().Add(reportEvery)
 	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
 		err := check()
 		if err == nil {
@@ -20,6 +31,10 @@ func Eventually(t T, what string, check func() error) {
 		}
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s: %v", what, err)
+		}
+		if time.Now().After(reportAt) {
+			t.Logf("still waiting for %s: %.300v", what, err)
+			reportAt = time.Now().Add(reportEvery)
 		}
 		select {
 		case <-t.Context().Done():
