@@ -63,6 +63,14 @@ func TestMentionedLabelsAndAnnotationsExist(t *testing.T) {
 	eachMention(t, `[^.](oxide\.computer/[a-z-]+)`, func(_, key string) bool { return slices.Contains(keys, key) })
 }
 
+func TestMentionedTestsExist(t *testing.T) {
+	var source string
+	for _, text := range read(t, "../e2e/*_test.go", "../e2e/*/*_test.go", "../internal/*/*_test.go") {
+		source += text
+	}
+	eachMention(t, "`(Test[A-Za-z]+)`", func(_, name string) bool { return strings.Contains(source, "func "+name+"(") })
+}
+
 func TestMentionedMakeTargetsExist(t *testing.T) {
 	var rules string
 	for _, text := range read(t, "../Makefile", "../hack/*.mk") {
