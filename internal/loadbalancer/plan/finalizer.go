@@ -56,11 +56,12 @@ func (s *scheduler) scheduleFinalizerUpkeep() {
 // scheduleFinalizerRemoval lets each deleted Service go once it can have left no address behind.
 // That takes three things:
 //
-//   - A list that began after the deletion. The cache may lack an address whose allocation lost its reply.
+//   - A list that began after the deletion, and after any allocation had ended.
+//     The cache may lack an address whose allocation lost its reply.
 //   - Nothing to release for the Service in this pass, which has seen that list.
 //   - No running job that began while its owner lived, since that may yet make or attach an address.
 func (s *scheduler) scheduleFinalizerRemoval(groups grouping, releases []Release) {
-	busy := sets.New[ownership.Owner]()
+	busy, acquiring := sets.New[ownership.Owner](), sets.New[ownership.Owner]()
 	for _, r := range releases {
 		busy.Insert(r.Owner)
 		for _, service := range r.deleting {
@@ -70,11 +71,18 @@ func (s *scheduler) scheduleFinalizerRemoval(groups grouping, releases []Release
 	for key, job := range s.jobs {
 		if job.Running && key.Kind != FinalizerJob && groups.byOwner[key.Owner] == nil {
 			busy.Insert(key.Owner)
+			if key.Kind == AcquireJob {
+				acquiring.Insert(key.Owner)
+			}
 		}
 	}
 
 	var awaitingList []*service
 	for _, service := range s.deleting {
+		if acquiring.HasAny(service.owner(), service.ownOwner()) {
+			// The list must begin after that job's last call, so it is not worth asking for yet.
+			continue
+		}
 		seenAt := cmp.Or(s.lastMemory.deletionSeenAt[service.UID], s.now)
 		s.memory.deletionSeenAt[service.UID] = seenAt
 		switch {

@@ -76,12 +76,17 @@ func TestTheFinalizerWaitsForARunningAllocation(t *testing.T) {
 	l.services[0].Status, l.addresses = corev1.ServiceStatus{}, nil
 	l.pass(0, "allocate floating-ip v4: "+webMark, "web is pending")
 	markDeleted(l.services[0])
-	l.pass(time.Second, "list")
-	l.list()
 	l.pass(time.Second)
+
+	// A list made meanwhile proves nothing: the address may be made after it, and the reply lost.
+	l.list()
 	l.floatingIP(webMark, "")
 	l.pass(time.Second)
-	l.end(AcquireJob, nil)
+	l.addresses = nil
+	l.end(AcquireJob, errors.New("no reply"))
+	l.pass(time.Second, "list")
+	l.list()
+	l.floatingIP(webMark, "")
 	l.pass(time.Second, "release 203.0.113.1")
 }
 

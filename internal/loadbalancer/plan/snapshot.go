@@ -58,7 +58,7 @@ type Node struct {
 // repeated wait, or a less exact event.
 type Memory struct {
 	moves map[ownership.Owner]moveMemory
-	// deletionSeenAt is when a pass first saw that each Service is being deleted.
+	// deletionSeenAt is when a pass first saw each deleted Service with no allocation running.
 	deletionSeenAt map[types.UID]time.Time
 }
 
