@@ -51,6 +51,9 @@ var (
 	StatusKeepsChanging = ServiceEvent.add("SyncFailed", Fail,
 		"Something else keeps rewriting the Service's status.",
 		"If another load balancer controller serves this Service, give it a `loadBalancerClass`.")
+	FinalizerKeepsVanishing = ServiceEvent.add("SyncFailed", Fail,
+		"Something else keeps removing the finalizer, without which the Service gets no address.",
+		"Have whatever manages the Service leave `metadata.finalizers` alone.")
 	FinalizerKept = ServiceEvent.add("SyncLoadBalancerFailed", Fail,
 		"A deleted Service keeps its finalizer, because the project's addresses cannot be read.",
 		"It is retried. If it lasts, check the token, the project and the network, or run `doctor`.")

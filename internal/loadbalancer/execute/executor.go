@@ -52,6 +52,8 @@ type Executor struct {
 	poolLookups     singleflight.Group
 	borrowing       sync.Mutex
 	finalizerWrites *semaphore.Weighted
+	// finalizerLimiter is apart from that of the statuses, so that a fight over the finalizer delays no failover.
+	finalizerLimiter writeLimiter
 }
 
 // New returns an Executor.
@@ -65,7 +67,8 @@ func New(d Dependencies) *Executor {
 // Jobs returns the jobs for a Snapshot. Call it before reading the caches: a job that it
 // shows as ended has then left all its effects in them.
 func (e *Executor) Jobs() map[plan.JobKey]plan.Job {
-	e.statuses.forgetIdleLimiters()
+	e.statuses.limiter.forgetIdle()
+	e.finalizerLimiter.forgetIdle()
 	return e.jobs.collect()
 }
 

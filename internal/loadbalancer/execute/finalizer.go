@@ -7,9 +7,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
+
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 func (e *Executor) addFinalizer(ctx context.Context, service *corev1.Service) error {
+	if !e.finalizerLimiter.allow(service.UID) {
+		return reasons.FinalizerKeepsVanishing.Warningf("The finalizer keeps being removed")
+	}
 	patch := newServicePatch(service, service.Status.LoadBalancer.Ingress)
 	patch.Metadata.Finalizers = append(slices.Clone(service.Finalizers), servicehelpers.LoadBalancerCleanupFinalizer)
 	written, err := e.patchFinalizers(ctx, service, patch)
