@@ -41,7 +41,7 @@ var defaultTiming = timing{
 	repush: wait.Backoff{Duration: 200 * time.Millisecond, Factor: 4, Steps: math.MaxInt, Cap: 5 * time.Minute},
 }
 
-var loop = watchdog.NewLoop("firewall")
+var loop = watchdog.NewOxideLoop("firewall")
 
 // Controller is the one writer of the cluster's rules. It shares nothing with
 // the load balancer but Set, so no fault of its own can hold up a failover.

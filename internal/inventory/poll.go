@@ -22,7 +22,7 @@ const (
 )
 
 var (
-	instanceLoop, nicLoop = watchdog.NewLoop("instances"), watchdog.NewLoop("nics")
+	instanceLoop, nicLoop = watchdog.NewOxideLoop("instances"), watchdog.NewOxideLoop("nics")
 
 	instanceCount = metrics.Gauge("oxide_inventory_instances", "Instances known in the project.")
 	lastSync      = metrics.Gauge("oxide_inventory_last_sync_timestamp_seconds", "When the project's instances were last listed; 0 until the first time.")

@@ -3,12 +3,17 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 )
+
+// patchTimeout outlasts the slowest admission webhook. Without it, client-go would go on repeating a
+// throttled write for minutes, and its loop would look wedged.
+const patchTimeout = 45 * time.Second
 
 // Edits are changes to labels or annotations; nil removes a key.
 type Edits map[string]*string
@@ -97,5 +102,7 @@ func (p NodePatch) Apply(ctx context.Context, client kubernetes.Interface, node 
 	if !hasSpec {
 		subresources = []string{"status"}
 	}
+	ctx, cancel := context.WithTimeout(ctx, patchTimeout)
+	defer cancel()
 	return client.CoreV1().Nodes().Patch(ctx, node.Name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, subresources...)
 }

@@ -18,7 +18,7 @@ const (
 	idleListEvery = time.Minute
 )
 
-var listLoop = watchdog.NewLoop("addresses")
+var listLoop = watchdog.NewOxideLoop("addresses")
 
 // adjustPolling has Oxide read often only while there are Services that depend on it.
 func (c *Controller) adjustPolling(result plan.Result) {

@@ -24,7 +24,7 @@ import (
 // workers is enough to keep both Oxide's and the API server's calls in flight.
 const workers = 48
 
-var loop = watchdog.NewLoop("node_init")
+var loop = watchdog.NewOxideLoop("node_init")
 
 // Controller looks after every Node.
 type Controller struct {

@@ -42,7 +42,7 @@ const (
 
 var changes = metrics.CounterBy("oxide_node_out_of_service_total", "Changes to Nodes' out-of-service taints.", "action", add, remove)
 
-var loop = watchdog.NewLoop("out_of_service")
+var loop = watchdog.NewOxideLoop("out_of_service")
 
 // Controller keeps the taint.
 type Controller struct {

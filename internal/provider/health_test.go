@@ -18,7 +18,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
-var testLoop = watchdog.NewLoop("test")
+var testLoop, loopWithNoCalls = watchdog.NewOxideLoop("test"), watchdog.NewLoop("test")
 
 // hangingOxide is a transport that never answers, and so never opens a connection.
 type hangingOxide struct{}
@@ -64,6 +64,13 @@ func TestAWedgedLoopFailsTheHealthCheckUnlessOxideIsSlow(t *testing.T) {
 
 		_, _ = p.api.Me(t.Context())
 		expect("after a call to Oxide timed out", true)
+		end := loopWithNoCalls.Begin()
+		time.Sleep(watchdog.Limit + time.Second)
+		_, _ = p.api.Me(t.Context())
+		expect("when a loop that never waits for Oxide is wedged meanwhile", false)
+		loopWithNoCalls.Progress()
+		expect("after that has made progress", true)
+		end()
 		time.Sleep(watchdog.Limit + time.Second)
 		expect("once Oxide has long been quick", false)
 

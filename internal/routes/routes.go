@@ -37,7 +37,7 @@ const (
 )
 
 var (
-	loop = watchdog.NewLoop("routes")
+	loop = watchdog.NewOxideLoop("routes")
 
 	routesOff  = metrics.Gauge("oxide_routes_off", "1 while routes.router is set and a failed check keeps pod routes off.")
 	unroutable = metrics.Gauge("oxide_routes_unroutable_nodes", "Nodes whose pods have no route: their instances are unfit, or Oxide did not create it.")
@@ -240,6 +240,7 @@ func (r *Routes) createAll(ctx context.Context, members []Member, warnings map[s
 				}
 			}
 			routed.Add(1)
+			loop.Progress()
 			return nil
 		})
 	}

@@ -21,7 +21,8 @@ var lastPass = metrics.GaugeVec("oxide_loop_last_pass_timestamp_seconds",
 
 // Loop records the passes of one loop. Several may run at once, as a work queue's do.
 type Loop struct {
-	name string
+	name       string
+	callsOxide bool
 
 	mu sync.Mutex
 	// running has when each unfinished pass began.
@@ -35,6 +36,13 @@ func NewLoop(name string) *Loop {
 	loop := &Loop{name: name, running: sets.New[*time.Time]()}
 	lastPass.WithLabelValues(name)
 	loops = append(loops, loop)
+	return loop
+}
+
+// NewOxideLoop registers a loop whose passes wait for Oxide, and so may be long while that is slow.
+func NewOxideLoop(name string) *Loop {
+	loop := NewLoop(name)
+	loop.callsOxide = true
 	return loop
 }
 
@@ -52,14 +60,22 @@ func (l *Loop) Begin() (end func()) {
 	}
 }
 
-// Check fails if some loop's pass has run for longer than Limit. Time before excusedUntil does not count.
-func Check(excusedUntil time.Time) error {
-	if time.Since(excusedUntil) <= Limit {
-		return nil
+// Progress starts the clock of the running passes again. It is for a pass whose length grows with the cluster.
+func (l *Loop) Progress() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for began := range l.running {
+		*began = time.Now()
 	}
+}
+
+// Check fails if some loop's pass has run for longer than Limit.
+// For a loop that calls Oxide, only the time since Oxide was last slow counts.
+func Check(oxideSlowAt time.Time) error {
 	var errs []error
 	for _, loop := range loops {
-		if age := loop.oldestPass(); age > Limit {
+		excused := loop.callsOxide && time.Since(oxideSlowAt) <= Limit
+		if age := loop.oldestPass(); age > Limit && !excused {
 			errs = append(errs, fmt.Errorf("the %s loop has been in one pass for %v", loop.name, age.Round(time.Second)))
 		}
 	}
