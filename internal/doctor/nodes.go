@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -69,10 +70,12 @@ func (s *session) matched(ctx context.Context, node *corev1.Node, instance *inve
 		}
 	}
 	if gate := kube.Condition(node, config.InitializedCondition); kube.Uninitialized(node) && gate.Status == corev1.ConditionFalse {
-		if reason := reasons.Named(gate.Reason); reason != nil {
-			return fromWarning("", reason.Warningf("It matches instance %s, and has been held since %s: %s",
-				instance.Name, timestamp(gate.LastTransitionTime.Time), gate.Message))
+		held := fmt.Sprintf("It matches instance %s, and has been held since %s", instance.Name, timestamp(gate.LastTransitionTime.Time))
+		if reason := reasons.Named(gate.Reason); reason != nil && reason.Subject == reasons.NodeCondition {
+			return fromWarning("", reason.Warningf("%s: %s", held, gate.Message))
 		}
+		// The checks above have found that cause gone.
+		return warn(gate.Reason, "%s, for a cause that no longer holds", held).withRemedy("If this lasts, check that the controller is running.")
 	}
 	reason, by := "MatchedByName", "name"
 	switch instance.Id {
