@@ -29,8 +29,8 @@ type ephemeralIPs struct {
 
 // addresses returns what the Node's addresses should be. For a --node-ip that
 // is not the instance's, it warns and returns nil.
-func (v *nodeSync) addresses(ctx context.Context, cached *inventory.Instance) ([]corev1.NodeAddress, error) {
-	instance, err := v.inv.WithNICs(ctx, cached.Id)
+func (s *nodeSync) addresses(ctx context.Context, cached *inventory.Instance) ([]corev1.NodeAddress, error) {
+	instance, err := s.inv.WithNICs(ctx, cached.Id)
 	switch {
 	case err != nil:
 		return nil, err
@@ -39,44 +39,44 @@ func (v *nodeSync) addresses(ctx context.Context, cached *inventory.Instance) ([
 	case len(instance.NICs) == 0:
 		return nil, fmt.Errorf("instance %s has no network interface", cached.Name)
 	}
-	if v.cfg.Nodes.ExternalAddresses {
-		if err := v.readEphemeral(ctx, instance); err != nil {
+	if s.cfg.Nodes.ExternalAddresses {
+		if err := s.readEphemeral(ctx, instance); err != nil {
 			return nil, err
 		}
 	}
-	addresses, err := instances.Addresses(v.node, instance, v.ephemeral.ips)
+	addresses, err := instances.Addresses(s.node, instance, s.ephemeral.ips)
 	if err != nil {
-		v.warn(NodeIPWarning(instance, err))
+		s.warn(NodeIPWarning(instance, err))
 	}
 	return addresses, nil
 }
 
-func (v *nodeSync) readEphemeral(ctx context.Context, instance *inventory.Instance) error {
+func (s *nodeSync) readEphemeral(ctx context.Context, instance *inventory.Instance) error {
 	now := time.Now()
 	remember := func(ips []netip.Addr) {
-		period := max(ephemeralMinAge, time.Duration(v.nodeCount())*ephemeralSpacing)
-		v.ephemeral = ephemeralIPs{ips: ips, run: instance.Run(), due: now.Add(wait.Jitter(period/2, 2))}
+		period := max(ephemeralMinAge, time.Duration(s.nodeCount())*ephemeralSpacing)
+		s.ephemeral = ephemeralIPs{ips: ips, run: instance.Run(), due: now.Add(wait.Jitter(period/2, 2))}
 	}
 	switch {
-	case v.ephemeral.due.IsZero() && instances.MatchedIn(v.node, instance.ProjectId) && !v.waits():
+	case s.ephemeral.due.IsZero() && instances.MatchedIn(s.node, instance.ProjectId) && !s.waits():
 		// An earlier leader wrote these, so a restart need not cost a call per Node.
-		remember(instances.IPs(v.node, corev1.NodeExternalIP))
-	case now.After(v.ephemeral.due) || v.ephemeral.run != instance.Run():
-		external, err := v.api.ExternalIPs(ctx, instance.Id)
+		remember(instances.IPs(s.node, corev1.NodeExternalIP))
+	case now.After(s.ephemeral.due) || s.ephemeral.run != instance.Run():
+		external, err := s.api.ExternalIPs(ctx, instance.Id)
 		if oxideapi.IsNotFound(err) {
 			// Let the cache learn of a deletion, so that this is not asked again.
-			_ = v.inv.Refresh(ctx, now, instance.Id)
+			_ = s.inv.Refresh(ctx, now, instance.Id)
 		}
 		switch {
 		case err == nil:
 			remember(external.Ephemeral)
-		case v.ephemeral.run == instance.Run():
+		case s.ephemeral.run == instance.Run():
 			// A routine read can miss its turn. Retried, those of all Nodes would come together when an outage ends.
-			remember(v.ephemeral.ips)
+			remember(s.ephemeral.ips)
 		default:
 			return err
 		}
 	}
-	v.again(v.ephemeral.due.Sub(now))
+	s.again(s.ephemeral.due.Sub(now))
 	return nil
 }

@@ -18,26 +18,26 @@ import (
 
 // adopt gives a providerID to a Node that has neither that nor the taint. It
 // looks only in the cache, so that virtual Nodes cost no call.
-func (v *nodeSync) adopt(ctx context.Context) error {
-	instance := instances.Cached(v.inv, v.node)
+func (s *nodeSync) adopt(ctx context.Context) error {
+	instance := instances.Cached(s.inv, s.node)
 	if instance == nil || instance.NICs == nil {
 		return nil
 	}
 	var patch kube.NodePatch
 	// Once there is a providerID, even one set by hand, nothing else would tell whose the addresses are.
-	if KeepsOwnAddresses(v.node) {
-		patch.Annotations.Set(v.node.Annotations, instances.AdoptedAnnotation, "true")
+	if KeepsOwnAddresses(s.node) {
+		patch.Annotations.Set(s.node.Annotations, instances.AdoptedAnnotation, "true")
 	}
-	if !Adoptable(v.node, instance) || v.mayBeWrongSilo(instance) {
-		v.warn(NotAdoptedWarning(instance))
-		return v.write(ctx, patch)
+	if !Adoptable(s.node, instance) || s.mayBeWrongSilo(instance) {
+		s.warn(NotAdoptedWarning(instance))
+		return s.write(ctx, patch)
 	}
 	patch.ProviderID = instances.ProviderID(instance.Id)
-	if err := v.write(ctx, patch); err != nil {
+	if err := s.write(ctx, patch); err != nil {
 		return err
 	}
-	v.events.Note(v.node, reasons.NodeAdopted, "The Node now has the providerID of instance "+string(instance.Name))
-	return v.maintain(ctx)
+	s.events.Note(s.node, reasons.NodeAdopted, "The Node now has the providerID of instance "+string(instance.Name))
+	return s.maintain(ctx)
 }
 
 // Adoptable reports whether a Node with no taint and no providerID is provably the instance's.

@@ -20,20 +20,20 @@ type hookState struct {
 }
 
 // hookVerdict states the hook's latest answer.
-func (v *nodeSync) hookVerdict() verdict {
-	if v.hookState == nil {
-		v.hookState = &hookState{}
+func (s *nodeSync) hookVerdict() verdict {
+	if s.hookState == nil {
+		s.hookState = &hookState{}
 	}
-	v.hookState.mu.Lock()
-	defer v.hookState.mu.Unlock()
-	switch answer := v.hookState.answer; {
+	s.hookState.mu.Lock()
+	defer s.hookState.mu.Unlock()
+	switch answer := s.hookState.answer; {
 	case answer == nil:
-		if last := lastCondition(v.node); last.Reason == reasonHook {
+		if last := lastCondition(s.node); last.Reason == reasonHook {
 			return verdict{reasonHook, last.Message}
 		}
 		return verdict{reasonHook, "Waiting for the init hook"}
 	case answer.err != nil:
-		return verdict{reasonHook, v.warn(reasons.InitHookFailed.Warningf("The init hook failed, which holds the Node: %v", answer.err))}
+		return verdict{reasonHook, s.warn(reasons.InitHookFailed.Warningf("The init hook failed, which holds the Node: %v", answer.err))}
 	case !answer.ready:
 		return verdict{reasonHook, "The init hook says: " + cmp.Or(answer.message, "not ready")}
 	}
@@ -41,24 +41,24 @@ func (v *nodeSync) hookVerdict() verdict {
 }
 
 // askHook starts a call if one is due, and has the Node looked at again when it ends.
-func (v *nodeSync) askHook(ctx context.Context, instance *inventory.Instance) {
-	p, node := v.hookState, v.node
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.inFlight || p.answer != nil && p.answer.ready {
+func (s *nodeSync) askHook(ctx context.Context, instance *inventory.Instance) {
+	calls, node := s.hookState, s.node
+	calls.mu.Lock()
+	defer calls.mu.Unlock()
+	if calls.inFlight || calls.answer != nil && calls.answer.ready {
 		return
 	}
-	if early := time.Until(p.nextAt); early > 0 {
-		v.again(early)
+	if early := time.Until(calls.nextAt); early > 0 {
+		s.again(early)
 		return
 	}
-	p.inFlight = true
+	calls.inFlight = true
 	go func() {
-		answer := v.hook.ask(ctx, node, &instance.Instance)
-		p.mu.Lock()
-		p.inFlight, p.answer = false, &answer
-		p.nextAt = time.Now().Add(cmp.Or(answer.retryAfter, v.hook.cfg.RetryInterval))
-		p.mu.Unlock()
-		v.queue.Add(node.Name)
+		answer := s.hook.ask(ctx, node, &instance.Instance)
+		calls.mu.Lock()
+		calls.inFlight, calls.answer = false, &answer
+		calls.nextAt = time.Now().Add(cmp.Or(answer.retryAfter, s.hook.cfg.RetryInterval))
+		calls.mu.Unlock()
+		s.queue.Add(node.Name)
 	}()
 }

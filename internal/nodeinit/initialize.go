@@ -23,150 +23,150 @@ const (
 )
 
 // initialize takes a new Node as far through the gate as it can go now.
-func (v *nodeSync) initialize(ctx context.Context) error {
+func (s *nodeSync) initialize(ctx context.Context) error {
 	now := time.Now()
-	instance, err := instances.Match(ctx, v.inv, v.node, now.Add(-min(unmatchedMaxAge, now.Sub(v.firstSeen))))
+	instance, err := instances.Match(ctx, s.inv, s.node, now.Add(-min(unmatchedMaxAge, now.Sub(s.firstSeen))))
 	if err == nil && instance == nil {
-		return v.reportUnmatched(ctx)
+		return s.reportUnmatched(ctx)
 	}
-	if err == nil && v.mayBeWrongSilo(instance) {
+	if err == nil && s.mayBeWrongSilo(instance) {
 		err = errors.New("only its name matches, and in another project than the other Nodes'; the token may be another silo's")
 	}
 	var addresses []corev1.NodeAddress
 	if err == nil {
-		addresses, err = v.addresses(ctx, instance)
+		addresses, err = s.addresses(ctx, instance)
 	}
 	if err != nil {
-		v.gauge(verdict{reason: reasonLookupFailed}, false)
-		v.warn(reasons.InstanceLookupFailed.Warningf("The Node waits because its instance cannot be read: %v", err))
+		s.gauge(verdict{reason: reasonLookupFailed}, false)
+		s.warn(reasons.InstanceLookupFailed.Warningf("The Node waits because its instance cannot be read: %v", err))
 		return err
 	}
-	if addresses == nil && v.byNameAlone(instance) {
+	if addresses == nil && s.byNameAlone(instance) {
 		// The address speaks against the name, and a providerID cannot be taken back.
-		return v.holdUnmatched(ctx, verdict{reasonNodeIP, v.warnings[0].Message()})
+		return s.holdUnmatched(ctx, verdict{reasonNodeIP, s.warnings[0].Message()})
 	}
 
-	patch := v.identity(instance, addresses)
-	patch.Annotations.Set(v.node.Annotations, instances.InstanceIDAnnotation, instance.Id)
+	patch := s.identity(instance, addresses)
+	patch.Annotations.Set(s.node.Annotations, instances.InstanceIDAnnotation, instance.Id)
 	// A copy of another Node must not keep that one's annotations.
-	patch.Annotations.Set(v.node.Annotations, instances.ReleasedAnnotation, "")
-	patch.Annotations.Set(v.node.Annotations, instances.AdoptedAnnotation, "")
+	patch.Annotations.Set(s.node.Annotations, instances.ReleasedAnnotation, "")
+	patch.Annotations.Set(s.node.Annotations, instances.AdoptedAnnotation, "")
 	switch {
 	case addresses == nil:
-		return v.hold(ctx, patch, instance, verdict{reasonNodeIP, v.warnings[0].Message()}, false)
-	case !selected(v.cfg.NodeInit, v.node, patch.Labels):
-		return v.release(ctx, patch, opened, nil)
+		return s.hold(ctx, patch, instance, verdict{reasonNodeIP, s.warnings[0].Message()}, false)
+	case !selected(s.cfg.NodeInit, s.node, patch.Labels):
+		return s.release(ctx, patch, opened, nil)
 	}
-	return v.gate(ctx, patch, instance)
+	return s.gate(ctx, patch, instance)
 }
 
-func (v *nodeSync) byNameAlone(instance *inventory.Instance) bool {
-	return !slices.Contains(instances.Keys(v.node), instance.Id)
+func (s *nodeSync) byNameAlone(instance *inventory.Instance) bool {
+	return !slices.Contains(instances.Keys(s.node), instance.Id)
 }
 
-func (v *nodeSync) mayBeWrongSilo(instance *inventory.Instance) bool {
-	return v.byNameAlone(instance) && instances.MatchedElsewhere(v.index, instance.ProjectId)
+func (s *nodeSync) mayBeWrongSilo(instance *inventory.Instance) bool {
+	return s.byNameAlone(instance) && instances.MatchedElsewhere(s.index, instance.ProjectId)
 }
 
-func (v *nodeSync) reportUnmatched(ctx context.Context) error {
-	message := v.warn(UnmatchedWarning(v.node, v.inv.Project().Name))
-	v.again(unmatchedEvery)
-	return v.holdUnmatched(ctx, verdict{reasonNoInstance, message})
+func (s *nodeSync) reportUnmatched(ctx context.Context) error {
+	message := s.warn(UnmatchedWarning(s.node, s.inv.Project().Name))
+	s.again(unmatchedEvery)
+	return s.holdUnmatched(ctx, verdict{reasonNoInstance, message})
 }
 
 // holdUnmatched says why the Node waits, and publishes no identity.
-func (v *nodeSync) holdUnmatched(ctx context.Context, waiting verdict) error {
-	v.gauge(waiting, false)
-	return v.write(ctx, kube.NodePatch{Condition: waiting.condition(v.node, time.Now())})
+func (s *nodeSync) holdUnmatched(ctx context.Context, waiting verdict) error {
+	s.gauge(waiting, false)
+	return s.write(ctx, kube.NodePatch{Condition: waiting.condition(s.node, time.Now())})
 }
 
 // gate weighs the taints, the conditions, the hook and the deadline.
-func (v *nodeSync) gate(ctx context.Context, patch kube.NodePatch, instance *inventory.Instance) error {
-	cfg := v.cfg.NodeInit
-	result := prerequisites(cfg, v.node)
-	asksHook := result.open() && v.hook != nil
+func (s *nodeSync) gate(ctx context.Context, patch kube.NodePatch, instance *inventory.Instance) error {
+	cfg := s.cfg.NodeInit
+	result := prerequisites(cfg, s.node)
+	asksHook := result.open() && s.hook != nil
 	if asksHook {
-		result = v.hookVerdict()
+		result = s.hookVerdict()
 	} else {
-		v.hookState = nil
+		s.hookState = nil
 	}
 
 	now := time.Now()
-	due := deadline(cfg, v.node, now)
+	due := deadline(cfg, s.node, now)
 	overdue := !result.open() && !now.Before(due)
 	if overdue && cfg.OnDeadline == config.Release {
 		result = verdict{reasonDeadline, fmt.Sprintf("Released after nodeInit.deadline of %v. %s", cfg.Deadline, result.message)}
 	}
 	if result.open() {
-		return v.release(ctx, patch, result, releaseTaints(cfg.Taints, v.node))
+		return s.release(ctx, patch, result, releaseTaints(cfg.Taints, s.node))
 	}
 
 	if overdue {
-		v.warn(reasons.HeldPastDeadline.Warningf("The Node is still held after nodeInit.deadline of %v (%s)", cfg.Deadline, result.reason))
+		s.warn(reasons.HeldPastDeadline.Warningf("The Node is still held after nodeInit.deadline of %v (%s)", cfg.Deadline, result.reason))
 	} else {
-		v.again(due.Sub(now))
+		s.again(due.Sub(now))
 	}
-	if err := v.hold(ctx, patch, instance, result, overdue); err != nil {
+	if err := s.hold(ctx, patch, instance, result, overdue); err != nil {
 		return err
 	}
 	if asksHook {
 		// Only now does the Node that the hook sees have its identity.
-		v.askHook(ctx, instance)
+		s.askHook(ctx, instance)
 	}
 	return nil
 }
 
 // hold publishes all but the taint's removal: a CNI or a hook's agent needs the
 // addresses, and autoscalers destroy a machine that shows no providerID.
-func (v *nodeSync) hold(ctx context.Context, patch kube.NodePatch, instance *inventory.Instance, waiting verdict, overdue bool) error {
-	v.gauge(waiting, overdue)
-	patch.Condition = waiting.condition(v.node, time.Now())
-	if err := v.write(ctx, patch); err != nil || v.node.Spec.ProviderID != "" {
+func (s *nodeSync) hold(ctx context.Context, patch kube.NodePatch, instance *inventory.Instance, waiting verdict, overdue bool) error {
+	s.gauge(waiting, overdue)
+	patch.Condition = waiting.condition(s.node, time.Now())
+	if err := s.write(ctx, patch); err != nil || s.node.Spec.ProviderID != "" {
 		return err
 	}
-	return v.write(ctx, kube.NodePatch{ProviderID: instances.ProviderID(instance.Id)})
+	return s.write(ctx, kube.NodePatch{ProviderID: instances.ProviderID(instance.Id)})
 }
 
 // release completes the Node and annotates it as released, upon which upstream lifts the taint.
 // That annotation shares a write with the extra taints, so they are applied exactly once.
-func (v *nodeSync) release(ctx context.Context, patch kube.NodePatch, result verdict, taints []corev1.Taint) error {
-	waited := verdict{reason: lastCondition(v.node).Reason}.timed()
+func (s *nodeSync) release(ctx context.Context, patch kube.NodePatch, result verdict, taints []corev1.Taint) error {
+	waited := verdict{reason: lastCondition(s.node).Reason}.timed()
 	// A condition makes each later write of the Node dearer, so it is left out where it would never have said anything.
-	if hasGate(v.cfg.NodeInit) || kube.Condition(v.node, config.InitializedCondition).Type != "" {
-		patch.Condition = result.condition(v.node, time.Now())
+	if hasGate(s.cfg.NodeInit) || kube.Condition(s.node, config.InitializedCondition).Type != "" {
+		patch.Condition = result.condition(s.node, time.Now())
 	}
 	if taints != nil {
-		if err := v.write(ctx, patch); err != nil {
+		if err := s.write(ctx, patch); err != nil {
 			return err
 		}
 		patch = kube.NodePatch{Taints: taints}
 	}
-	patch.Annotations.Set(nil, instances.ReleasedAnnotation, string(v.node.UID))
-	if err := v.write(ctx, patch); err != nil {
+	patch.Annotations.Set(nil, instances.ReleasedAnnotation, string(s.node.UID))
+	if err := s.write(ctx, patch); err != nil {
 		return err
 	}
-	v.gaugeShare.set(gaugeShare{})
-	initDuration.Observe(max(0, time.Since(v.node.CreationTimestamp.Time).Seconds()))
+	s.gaugeShare.set(gaugeShare{})
+	initDuration.Observe(max(0, time.Since(s.node.CreationTimestamp.Time).Seconds()))
 	switch {
 	case result.reason == reasonDeadline:
 		deadlines.WithLabelValues(string(config.Release)).Inc()
-		v.events.Warn(v.node, reasons.ReleasedAtDeadline.Warningf("%s", result.message))
+		s.events.Warn(s.node, reasons.ReleasedAtDeadline.Warningf("%s", result.message))
 	case waited:
-		v.events.Note(v.node, reasons.InitGateOpened, "The Node has passed the init gate")
+		s.events.Note(s.node, reasons.InitGateOpened, "The Node has passed the init gate")
 	}
 	return nil
 }
 
 // gauge records why the Node waits. One that lacks its identity is overdue by its age.
-func (v *nodeSync) gauge(waiting verdict, overdue bool) {
+func (s *nodeSync) gauge(waiting verdict, overdue bool) {
 	if !waiting.timed() {
-		left := v.cfg.NodeInit.Deadline - time.Since(v.node.CreationTimestamp.Time)
+		left := s.cfg.NodeInit.Deadline - time.Since(s.node.CreationTimestamp.Time)
 		if overdue = left <= 0; !overdue {
-			v.again(left)
+			s.again(left)
 		}
 	}
-	if overdue && !v.gaugeShare.overdue {
+	if overdue && !s.gaugeShare.overdue {
 		deadlines.WithLabelValues(string(config.Hold)).Inc()
 	}
-	v.gaugeShare.set(gaugeShare{waiting.reason, overdue})
+	s.gaugeShare.set(gaugeShare{waiting.reason, overdue})
 }

@@ -41,125 +41,125 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	if c.stateOf(node).uid != node.UID {
 		c.forget(name)
 	}
-	v := &nodeSync{Controller: c, state: c.stateOf(node), node: node}
-	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, v.written); err == nil && order < 0 {
+	s := &nodeSync{Controller: c, state: c.stateOf(node), node: node}
+	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, s.written); err == nil && order < 0 {
 		// The event for our own write is still on its way.
 		return nil
 	}
-	v.written = ""
+	s.written = ""
 
-	if !v.waits() {
-		v.gaugeShare.set(gaugeShare{})
-		v.hookState = nil
+	if !s.waits() {
+		s.gaugeShare.set(gaugeShare{})
+		s.hookState = nil
 	}
 	switch {
 	case instances.Foreign(node):
-		v.warn(ForeignWarning(node))
-	case v.waits():
-		err = v.initialize(ctx)
+		s.warn(ForeignWarning(node))
+	case s.waits():
+		err = s.initialize(ctx)
 	case node.Spec.ProviderID != "":
-		err = v.maintain(ctx)
+		err = s.maintain(ctx)
 	case !kube.Uninitialized(node):
-		err = v.adopt(ctx)
+		err = s.adopt(ctx)
 	}
-	if err == nil || len(v.warnings) > 0 {
-		c.events.Standing(node, v.warnings...)
+	if err == nil || len(s.warnings) > 0 {
+		c.events.Standing(node, s.warnings...)
 	}
 	return err
 }
 
 // waits reports that the Node has yet to pass the gate.
-func (v *nodeSync) waits() bool {
-	return kube.Uninitialized(v.node) && !instances.Released(v.node) && !instances.Foreign(v.node)
+func (s *nodeSync) waits() bool {
+	return kube.Uninitialized(s.node) && !instances.Released(s.node) && !instances.Foreign(s.node)
 }
 
 // maintain keeps an initialized Node's labels and addresses current.
-func (v *nodeSync) maintain(ctx context.Context) error {
-	if err := v.checkResize(ctx); err != nil {
+func (s *nodeSync) maintain(ctx context.Context) error {
+	if err := s.checkResize(ctx); err != nil {
 		return err
 	}
-	instance := instances.Cached(v.inv, v.node)
+	instance := instances.Cached(s.inv, s.node)
 	if instance == nil {
-		v.reportMissing()
+		s.reportMissing()
 		return nil
 	}
-	v.missedAt = time.Time{}
+	s.missedAt = time.Time{}
 	var addresses []corev1.NodeAddress
 	var readErr error
-	if !KeepsOwnAddresses(v.node) {
-		addresses, readErr = v.addresses(ctx, instance)
+	if !KeepsOwnAddresses(s.node) {
+		addresses, readErr = s.addresses(ctx, instance)
 	}
-	if readErr != nil && !instances.MatchedIn(v.node, v.inv.Project().ID) {
+	if readErr != nil && !instances.MatchedIn(s.node, s.inv.Project().ID) {
 		// The project annotation says that the Node's external addresses are ours, so it must wait for them.
 		return readErr
 	}
-	patch := v.identity(instance, addresses)
-	if lastCondition(v.node).Status == corev1.ConditionFalse {
-		patch.Condition = untaintedByHand.condition(v.node, time.Now())
+	patch := s.identity(instance, addresses)
+	if lastCondition(s.node).Status == corev1.ConditionFalse {
+		patch.Condition = untaintedByHand.condition(s.node, time.Now())
 	}
-	if err := v.write(ctx, patch); err != nil {
+	if err := s.write(ctx, patch); err != nil {
 		return err
 	}
 	return readErr
 }
 
 // reportMissing warns of a live Node whose instance is not there. A dead one is the lifecycle controller's.
-func (v *nodeSync) reportMissing() {
-	if !kube.Ready(v.node) || !v.inv.Synced() {
-		v.missedAt = time.Time{}
+func (s *nodeSync) reportMissing() {
+	if !kube.Ready(s.node) || !s.inv.Synced() {
+		s.missedAt = time.Time{}
 		return
 	}
-	v.missedAt = cmp.Or(v.missedAt, time.Now())
-	if early := missingFor - time.Since(v.missedAt); early > 0 {
-		v.again(early)
+	s.missedAt = cmp.Or(s.missedAt, time.Now())
+	if early := missingFor - time.Since(s.missedAt); early > 0 {
+		s.again(early)
 		return
 	}
-	v.warn(reasons.InstanceMissing.Warningf("The Node is Ready, but project %s has no instance %s, so it can hold no address", v.inv.Project().Name, instances.ID(v.node)))
+	s.warn(reasons.InstanceMissing.Warningf("The Node is Ready, but project %s has no instance %s, so it can hold no address", s.inv.Project().Name, instances.ID(s.node)))
 }
 
 // checkResize makes sure that the instance has been read since its kubelet came back.
-func (v *nodeSync) checkResize(ctx context.Context) error {
-	v.mu.Lock()
-	returnedAt := v.returnedAt
-	v.mu.Unlock()
+func (s *nodeSync) checkResize(ctx context.Context) error {
+	s.mu.Lock()
+	returnedAt := s.returnedAt
+	s.mu.Unlock()
 	if early := time.Until(returnedAt.Add(resizeCheckAfter)); early > 0 {
-		v.again(early)
+		s.again(early)
 		return nil
 	}
 	if returnedAt.IsZero() {
 		return nil
 	}
-	return v.inv.Refresh(ctx, returnedAt, instances.ID(v.node))
+	return s.inv.Refresh(ctx, returnedAt, instances.ID(s.node))
 }
 
 // identity returns the patch that brings labels, annotations and, unless nil, addresses up to date.
-func (v *nodeSync) identity(instance *inventory.Instance, addresses []corev1.NodeAddress) kube.NodePatch {
-	project := v.inv.Project()
-	patch := kube.NodePatch{Labels: instances.Labels(v.node, instance, project, v.cfg.Nodes)}
-	patch.Annotations.Set(v.node.Annotations, instances.ProjectIDAnnotation, project.ID)
-	if !slices.Equal(addresses, v.node.Status.Addresses) {
+func (s *nodeSync) identity(instance *inventory.Instance, addresses []corev1.NodeAddress) kube.NodePatch {
+	project := s.inv.Project()
+	patch := kube.NodePatch{Labels: instances.Labels(s.node, instance, project, s.cfg.Nodes)}
+	patch.Annotations.Set(s.node.Annotations, instances.ProjectIDAnnotation, project.ID)
+	if !slices.Equal(addresses, s.node.Status.Addresses) {
 		patch.Addresses = addresses
 	}
 	return patch
 }
 
-func (v *nodeSync) write(ctx context.Context, patch kube.NodePatch) error {
-	node, err := patch.Apply(ctx, v.client, v.node)
+func (s *nodeSync) write(ctx context.Context, patch kube.NodePatch) error {
+	node, err := patch.Apply(ctx, s.client, s.node)
 	if err != nil {
 		return fmt.Errorf("patching the Node: %w", err)
 	}
-	if node != v.node {
-		v.node, v.written = node, node.ResourceVersion
+	if node != s.node {
+		s.node, s.written = node, node.ResourceVersion
 	}
 	return nil
 }
 
-func (v *nodeSync) again(after time.Duration) {
-	v.queue.AddAfter(v.node.Name, after)
+func (s *nodeSync) again(after time.Duration) {
+	s.queue.AddAfter(s.node.Name, after)
 }
 
 // warn notes a Warning and returns its message.
-func (v *nodeSync) warn(warning reasons.Warning) string {
-	v.warnings = append(v.warnings, warning)
+func (s *nodeSync) warn(warning reasons.Warning) string {
+	s.warnings = append(s.warnings, warning)
 	return warning.Message()
 }

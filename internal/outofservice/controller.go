@@ -28,8 +28,8 @@ const taintValue = "oxide-instance-down"
 
 const (
 	workers = 4
-	// listenEvery is how often the cached Lease of a shut down instance's kubelet is looked at.
-	listenEvery = time.Second
+	// leaseCheckEvery is how often the cached Lease of a shut down instance's kubelet is looked at.
+	leaseCheckEvery = time.Second
 )
 
 type action string
@@ -150,6 +150,6 @@ func (c *Controller) awaitSilence(ctx context.Context, node *corev1.Node, instan
 	if since := instance.TimeRunStateUpdated; since != nil && time.Since(*since) > heartbeat.KubeletLeaseDuration {
 		c.events.Standing(node, reasons.OutOfServiceWithheld.Warningf("Instance %s is %s, but the kubelet still renews its Lease, so the Node is not marked out of service", instance.Name, instance.RunState))
 	}
-	c.queue.AddAfter(node.Name, listenEvery)
+	c.queue.AddAfter(node.Name, leaseCheckEvery)
 	return false, nil
 }

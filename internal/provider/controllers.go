@@ -24,7 +24,7 @@ type runner interface {
 	Run(ctx context.Context)
 }
 
-// companion is a controller of ours, which completes one of upstream's.
+// companion is a controller of ours, which completes or replaces one of upstream's.
 type companion struct {
 	name, upstream string
 	build          func(p *Provider, name string, client kubernetes.Interface) (runner, error)

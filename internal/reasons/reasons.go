@@ -1,6 +1,8 @@
 // Package reasons has every reason that an event or a Node's condition can give, with its severity,
 // meaning and remedy. Events, doctor and the troubleshooting page all take those from here.
 //
+// Findings that only doctor makes, such as an untrusted certificate, stand beside their checks.
+//
 // A reason with several causes has an entry for each, under one Name, since each has its own remedy.
 package reasons
 

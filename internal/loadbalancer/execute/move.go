@@ -175,18 +175,18 @@ func (mv *mover) writeStatuses(ctx context.Context, options statusOptions) error
 }
 
 func (mv *mover) report() {
-	reason := mv.Cause.Reason
-	if reason == "" || mv.Returning {
+	cause := mv.Cause.Reason
+	if cause == "" || mv.Returning {
 		mv.executor.note(mv.Services, reasons.AddressAttached, fmt.Sprintf("Node %s holds the address", mv.Target.Name))
 		return
 	}
-	moves.WithLabelValues(string(reason)).Inc()
-	if reason.Dead() {
+	moves.WithLabelValues(string(cause)).Inc()
+	if cause.Dead() {
 		failoverDuration.Observe(time.Since(mv.Cause.Since).Seconds())
 	}
-	why := plan.Explain(reason)
-	if reason != placement.Drift {
+	why := plan.Explain(cause)
+	if cause != placement.Drift {
 		why = "the last holder was ruled out because " + why
 	}
-	mv.executor.note(mv.Services, reasons.AddressMoved, fmt.Sprintf("Node %s now holds the address (%s): %s", mv.Target.Name, reason, why))
+	mv.executor.note(mv.Services, reasons.AddressMoved, fmt.Sprintf("Node %s now holds the address (%s): %s", mv.Target.Name, cause, why))
 }

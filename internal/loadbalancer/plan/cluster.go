@@ -80,8 +80,8 @@ func oldestFirst(a, b *corev1.Service) int {
 // owner returns whose addresses the Service asks to use.
 func (s *service) owner() ownership.Owner { return s.request.Owner(s.Service) }
 
-// ownOwner returns the owner of the addresses that the Service has, or would have, without sharing.
-func (s *service) ownOwner() ownership.Owner { return ownership.ServiceOwner(s.Service) }
+// unsharedOwner returns the owner of the addresses that the Service has, or would have, without sharing.
+func (s *service) unsharedOwner() ownership.Owner { return ownership.ServiceOwner(s.Service) }
 
 func (s *service) isLive() bool { return request.NeedsLoadBalancer(s.Service) }
 

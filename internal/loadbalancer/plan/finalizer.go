@@ -65,7 +65,7 @@ func (s *scheduler) scheduleFinalizerRemoval(groups grouping, releases []Release
 	for _, r := range releases {
 		busy.Insert(r.Owner)
 		for _, service := range r.deleting {
-			busy.Insert(service.ownOwner())
+			busy.Insert(service.unsharedOwner())
 		}
 	}
 	for key, job := range s.jobs {
@@ -79,7 +79,7 @@ func (s *scheduler) scheduleFinalizerRemoval(groups grouping, releases []Release
 
 	var awaitingList []*service
 	for _, service := range s.deleting {
-		if acquiring.HasAny(service.owner(), service.ownOwner()) {
+		if acquiring.HasAny(service.owner(), service.unsharedOwner()) {
 			// The list must begin after that job's last call, so it is not worth asking for yet.
 			continue
 		}
@@ -88,7 +88,7 @@ func (s *scheduler) scheduleFinalizerRemoval(groups grouping, releases []Release
 		switch {
 		case !s.addresses.ListedAt.After(seenAt):
 			awaitingList = append(awaitingList, service)
-		case !busy.HasAny(service.owner(), service.ownOwner()):
+		case !busy.HasAny(service.owner(), service.unsharedOwner()):
 			s.reportError(s.want(RemoveFinalizer{service.Service}), service)
 		}
 	}

@@ -65,7 +65,7 @@ func (c *cluster) groupServices() grouping {
 				g.waitingSharers = append(g.waitingSharers, s)
 			}
 			if !verdict.joins() {
-				refused = append(refused, &serviceGroup{owner: s.ownOwner(), members: []*service{s}, lead: s, refused: true, lookups: verdict.lookups})
+				refused = append(refused, &serviceGroup{owner: s.unsharedOwner(), members: []*service{s}, lead: s, refused: true, lookups: verdict.lookups})
 				continue
 			}
 			g.members = append(g.members, s)

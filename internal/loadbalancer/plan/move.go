@@ -27,7 +27,7 @@ type Move struct {
 	Target *Node
 	// Planned means that the old holder still serves, so the Target was announced first.
 	Planned bool
-	// Cause is the zero value if the addresses are only being put to work.
+	// Cause is the zero value if the addresses are attached for the first time, or only the statuses change.
 	Cause Cause
 	// Returning means that the Target is the Node that the addresses left. That is as urgent as a move, but is not reported as one.
 	Returning bool

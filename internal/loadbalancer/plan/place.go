@@ -87,7 +87,7 @@ func (c *cluster) runPlacement(nodes []placement.Node, groups []*placedGroup, mo
 	}
 	// kube-proxy serves a Service until it is gone, so nothing new may take its ports before then.
 	for _, s := range c.deleting {
-		input = append(input, placement.Group{ID: s.ownOwner().String(), Ports: s.request.Ports, StatusPorts: s.published.portsByNode})
+		input = append(input, placement.Group{ID: s.unsharedOwner().String(), Ports: s.request.Ports, StatusPorts: s.published.portsByNode})
 	}
 	decisions := placement.Place(nodes, input, c.isReserved)
 	for i, g := range groups {
@@ -106,7 +106,7 @@ func (c *cluster) placementGroup(g *matchedGroup) placement.Group {
 		p.Addresses = append(p.Addresses, address)
 	}
 	for _, s := range g.waitingSharers {
-		p.WaitingPorts, p.WaitingGroups = append(p.WaitingPorts, s.request.Ports...), append(p.WaitingGroups, s.ownOwner().String())
+		p.WaitingPorts, p.WaitingGroups = append(p.WaitingPorts, s.request.Ports...), append(p.WaitingGroups, s.unsharedOwner().String())
 	}
 	for _, member := range g.members {
 		for node, ports := range member.published.portsByNode {
@@ -117,7 +117,7 @@ func (c *cluster) placementGroup(g *matchedGroup) placement.Group {
 			p = narrowed
 		}
 	}
-	// Placement takes a group with no address to use its holder's ports, which an external subnet will not.
+	// Placement assumes that a group with no address yet will use its holder's ports. An external subnet will not.
 	if len(g.current) == 0 && len(p.StatusPorts) == 0 && g.lead.request.Kind == oxideapi.ExternalSubnet {
 		p.Ports = nil
 	}

@@ -154,7 +154,7 @@ func (m *model) checkNothingLeaked() {
 func (m *model) checkReport(s ServiceResult) {
 	entries := s.Service.Status.LoadBalancer.Ingress
 	if s.State != Served {
-		if len(s.Warnings) == 0 && s.Cause != placement.PortConflict {
+		if len(s.Warnings) == 0 && s.HolderFault != placement.PortConflict {
 			m.failf("%s is %s, with no Warning", s.Service.Name, s.State)
 		}
 		return

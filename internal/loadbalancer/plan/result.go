@@ -67,9 +67,9 @@ const (
 type ServiceResult struct {
 	Service *corev1.Service
 	State   State
-	// Cause is what is wrong with its holder, if anything.
-	Cause    placement.Reason
-	Warnings []reasons.Warning
+	// HolderFault is why it should leave its holder, if it should.
+	HolderFault placement.Reason
+	Warnings    []reasons.Warning
 }
 
 func (c *cluster) stateOf(g *placedGroup) State {
@@ -85,8 +85,8 @@ func (c *cluster) stateOf(g *placedGroup) State {
 	return Served
 }
 
-func (c *cluster) serviceResult(s *service, state State, cause placement.Reason) ServiceResult {
-	return ServiceResult{Service: s.Service, State: state, Cause: cause, Warnings: c.warnings[s]}
+func (c *cluster) serviceResult(s *service, state State, holderFault placement.Reason) ServiceResult {
+	return ServiceResult{Service: s.Service, State: state, HolderFault: holderFault, Warnings: c.warnings[s]}
 }
 
 // holders returns the Nodes that get the group's traffic, or are about to.

@@ -116,7 +116,7 @@ func (s *scheduler) scheduleMove(m Move) {
 	s.reportError(s.want(action), members...)
 }
 
-// reasonFor returns why the addresses move, or "" if they are only being put to work.
+// reasonFor returns why the addresses move, or "" if they are attached for the first time, or not at all.
 func (s *scheduler) reasonFor(m Move) placement.Reason {
 	d := m.group.decision
 	switch {

@@ -33,7 +33,7 @@ func (s *service) effectiveSharedKey() string {
 // If the Service's status has such an address, the Service used it before an edit of shared-ip.
 func (s *service) mayHaveOwned(a *addresses.Address) bool {
 	owner := a.Mark.Owner
-	return a.Ours() && (owner == s.ownOwner() || (owner.Shared && owner.Namespace == s.Namespace))
+	return a.Ours() && (owner == s.unsharedOwner() || (owner.Shared && owner.Namespace == s.Namespace))
 }
 
 // servedBy reports that the Service's status has one of the owner's addresses.
@@ -61,7 +61,7 @@ func leadOf(owner ownership.Owner, services []*service) (lead *service) {
 	return lead
 }
 
-// byRightToPorts orders the Services in which they may join a group. Of two with one port, the later is refused.
+// byRightToPorts returns the Services in the order in which they may join a group. Of two with one port, the later is refused.
 func (c *cluster) byRightToPorts(owner ownership.Owner, services []*service) []*service {
 	rank := func(s *service) int {
 		acceptable := s.invalid == nil && !c.takesReservedPort(s)
@@ -97,8 +97,8 @@ func (c *cluster) takesReservedPort(s *service) bool {
 	return s.request.Kind == oxideapi.FloatingIP && slices.ContainsFunc(s.request.Ports, c.isReserved)
 }
 
-// onLiveNode reports that one of the addresses in the Service's status is attached to a Node that is not dead.
-func (c *cluster) onLiveNode(s *service) bool {
+// onWorkingNode reports that one of the addresses in the Service's status is attached to a Node that is not dead.
+func (c *cluster) onWorkingNode(s *service) bool {
 	return slices.ContainsFunc(s.published.addresses, func(a *addresses.Address) bool {
 		n := c.holderOf(a)
 		return n != nil && !n.fault.Dead()
@@ -122,11 +122,11 @@ func (v sharerVerdict) joins() bool { return v.conflict == "" && len(v.lookups) 
 
 // judgeSharer says whether the Service may join the members that the group has so far.
 func (c *cluster) judgeSharer(g *serviceGroup, s *service) sharerVerdict {
-	// Requests are compared only if both can be trusted. A misspelt key turns out no Service that is being served.
+	// Requests are compared only if both can be trusted. A misspelt key must not remove a served Service from its group.
 	misspelt := s.servedBy(g.owner) && len(s.request.Unknown)+len(g.lead.request.Unknown) > 0
-	comparable := s.invalid == nil && g.lead.invalid == nil && !misspelt
+	canCompare := s.invalid == nil && g.lead.invalid == nil && !misspelt
 	leads := false
-	if comparable && !g.lead.request.Satisfies(s.request.Source) {
+	if canCompare && !g.lead.request.Satisfies(s.request.Source) {
 		var lookups []Step
 		if leads, lookups = c.mayLead(g, s); len(lookups) > 0 {
 			return sharerVerdict{lookups: lookups}
@@ -174,7 +174,7 @@ func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict
 		return sharerVerdict{reason: reasons.SharersPortConflict, conflict: "it has a reserved port"}
 	case isNew && s.invalid != nil:
 		return sharerVerdict{reason: reasons.SharersDisagree, conflict: "its request is invalid"}
-	case isNew && c.onLiveNode(s) && first.servedBy(g.owner) && !c.onLiveNode(first):
+	case isNew && c.onWorkingNode(s) && first.servedBy(g.owner) && !c.onWorkingNode(first):
 		return sharerVerdict{reason: reasons.SharerWaitsForNode, conflict: "that address is on no working Node, so the Service keeps its own for now"}
 	}
 	// If it brought a port that is taken on the holder, placement would withdraw the whole group from there.
@@ -185,7 +185,7 @@ func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict
 			if conflict && other != s && slices.Contains(other.request.Ports, port) {
 				return sharerVerdict{
 					reason:       reasons.SharerWaitsForNode,
-					conflict:     fmt.Sprintf("port %s is taken on its holder by %s", port, other.ownOwner()),
+					conflict:     fmt.Sprintf("port %s is taken on its holder by %s", port, other.unsharedOwner()),
 					waitsForNode: true,
 				}
 			}
