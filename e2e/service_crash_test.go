@@ -115,7 +115,7 @@ func TestServiceFencingSurvivesAKillBetweenItsSteps(t *testing.T) {
 	s.join("b")
 	kills := s.killBetweenWrites(func() { s.must(s.Rack.SetState("a", sim.Failed)) }, func() error {
 		instance, _ := s.Rack.Instance("a")
-		debt := s.Node("a").Annotations[restartDebt]
+		debt := s.Node("a").Annotations[restartAnnotation]
 		// Either Node will do: if a is running again before the attach, it is as good as b.
 		_, err := s.served("web")
 		return errors.Join(err, harness.Unless(instance.State == sim.Running && debt == "", "a is %s and owed %q", instance.State, debt))

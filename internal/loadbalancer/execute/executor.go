@@ -103,6 +103,8 @@ func (e *Executor) run(ctx context.Context, action plan.Action) error {
 		return e.fence(ctx, action.Node)
 	case plan.Restart:
 		return e.restart(ctx, action.Node)
+	case plan.CancelRestart:
+		return e.cancelRestart(ctx, action.Node)
 	case plan.AddFinalizer:
 		return e.addFinalizer(ctx, action.Service)
 	case plan.RemoveFinalizer:

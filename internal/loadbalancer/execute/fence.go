@@ -52,6 +52,17 @@ func (e *Executor) restart(ctx context.Context, n *plan.Node) error {
 	return e.setRestartAnnotation(ctx, n, "")
 }
 
+func (e *Executor) cancelRestart(ctx context.Context, n *plan.Node) error {
+	instance, err := e.Inventory.Read(ctx, n.Instance.Id)
+	if err != nil {
+		return err
+	}
+	if instance == nil || instance.RunState != oxide.InstanceStateFailed {
+		return errOutdated
+	}
+	return e.setRestartAnnotation(ctx, n, "")
+}
+
 func (e *Executor) setRestartAnnotation(ctx context.Context, n *plan.Node, instanceID string) error {
 	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
 	defer cancel()

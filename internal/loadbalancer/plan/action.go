@@ -15,8 +15,8 @@ import (
 )
 
 // Action is one thing to do. It runs in the background, as a job, and may make several calls.
-// The Actions are Acquire, Announce, Move, WriteStatus, Release, Fence, Restart, AddFinalizer,
-// RemoveFinalizer and ListAddresses.
+// The Actions are Acquire, Announce, Move, WriteStatus, Release, Fence, Restart, CancelRestart,
+// AddFinalizer, RemoveFinalizer and ListAddresses.
 type Action interface {
 	// Job names the job that it runs as. One Action with a given key runs at a time.
 	Job() JobKey

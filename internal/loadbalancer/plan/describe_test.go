@@ -107,6 +107,8 @@ func (s *scene) describeAction(action Action) (lines []string) {
 		line = "fence " + action.Node.Name
 	case Restart:
 		line = "restart " + action.Node.Name
+	case CancelRestart:
+		line = "cancel the restart of " + action.Node.Name
 	case AddFinalizer:
 		line = "add the finalizer to " + action.Service.Name
 	case RemoveFinalizer:

@@ -37,7 +37,9 @@ func newScheduler(c *cluster, snapshot Snapshot, memory Memory, now time.Time) *
 	return &scheduler{
 		cluster: c, now: now, jobs: snapshot.Jobs, deletedInstances: snapshot.DeletedInstances, lastMemory: memory,
 		started: sets.New[JobKey](), kept: sets.New[JobKey](), nodeWarnings: map[*corev1.Node]reasons.Warning{},
-		memory:       Memory{moves: map[ownership.Owner]moveMemory{}, deletionSeenAt: map[types.UID]time.Time{}},
+		memory: Memory{
+			moves: map[ownership.Owner]moveMemory{}, deletionSeenAt: map[types.UID]time.Time{}, fencingEndedAt: map[string]time.Time{},
+		},
 		beingEmptied: sets.New[string](), stuckOn: sets.New[string](),
 	}
 }

@@ -96,6 +96,20 @@ func TestAFailedHolderIsFencedOnlyWhenAskedAndStuck(t *testing.T) {
 	}
 }
 
+func TestARestartIsCancelledIfTheStopNeverHappened(t *testing.T) {
+	l := newLoop(t)
+	b := l.node("b")
+	b.instance.RunState, b.node.Annotations[RestartAnnotation] = oxide.InstanceStateFailed, b.instance.Id
+	fence := Fence{&Node{Node: b.node, Instance: b.instance}}
+	l.jobs[fence.Job()] = Job{}.Start(fence)
+	l.pass(0, "web is served")
+	l.pass(stopSettleTime, "web is served")
+	l.end(FenceJob, errors.New("403"))
+	l.pass(0, "web is served")
+	l.expectWakeAfter(stopSettleTime)
+	l.pass(stopSettleTime, "web is served", "cancel the restart of b")
+}
+
 func TestALostAddressStaysInTheStatusWhileItMayReturn(t *testing.T) {
 	l := newLoop(t)
 	l.addresses = nil

@@ -60,6 +60,8 @@ type Memory struct {
 	moves map[ownership.Owner]moveMemory
 	// deletionSeenAt is when a pass first saw each deleted Service with no allocation running.
 	deletionSeenAt map[types.UID]time.Time
+	// fencingEndedAt is, by Node name, when we gave up trying to stop its failed instance.
+	fencingEndedAt map[string]time.Time
 }
 
 // moveMemory is the progress of one group's move, which may take several passes.
