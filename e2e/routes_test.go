@@ -223,3 +223,27 @@ func TestRoutesSpareNoVirtualNode(t *testing.T) {
 	env.EditNode("later", func(node *corev1.Node) { node.Spec.PodCIDR = "10.244.2.0/24" })
 	waitNetworkUnavailable(env, "later", corev1.ConditionTrue)
 }
+
+func TestRoutesMarkNoNodeThatGetsItsRangeDuringAPass(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t)
+	addPodRouter(env)
+	history := env.RecordNodes()
+	joinWithPods(env, "a", []string{podRangeV4}, "10.244.1.0/24")
+	env.JoinWith(sim.InstanceSpec{Name: "b", NICs: []sim.NICSpec{{TransitIPs: sim.Prefixes(podRangeV4)}}}, harness.NodeSpec{})
+	startRouting(env, podRangeV4)
+	waitNetworkUnavailable(env, "a", corev1.ConditionFalse)
+
+	refusal := env.Rack.Inject(sim.Fault{Operations: []string{"vpc_router_route_create"}, Status: http.StatusForbidden})
+	slowRead := env.Rack.Inject(sim.Fault{Operations: []string{"vpc_router_route_list"}, Times: 1, Hang: true})
+	waitHits(env, slowRead, 1)
+	env.EditNode("b", func(node *corev1.Node) { node.Spec.PodCIDR = "10.244.2.0/24" })
+	// Once the CCM has answered a later change to a Node, it has seen that one.
+	env.EditNode("b", func(node *corev1.Node) { delete(node.Labels, "oxide.computer/project") })
+	env.WaitNode("b", "labelled again", func(node *corev1.Node) bool { return node.Labels["oxide.computer/project"] != "" })
+	slowRead.Remove()
+	waitHits(env, refusal, 2)
+	refusal.Remove()
+	waitNetworkUnavailable(env, "b", corev1.ConditionFalse)
+	expectNeverUnavailable(t, history, "b")
+}

@@ -30,6 +30,8 @@ import (
 const (
 	// passesPerRead is how many of upstream's idle passes one reading of the router serves.
 	passesPerRead = 6
+	// maxRounds lets a pass end even while Nodes keep joining.
+	maxRounds = 3
 	// nodesToWarn is how many Nodes are told of a fault of the whole cluster.
 	nodesToWarn = 10
 	// maxConcurrentCreates bounds the calls that are wasted when Oxide refuses every route.
@@ -91,13 +93,21 @@ func (r *Routes) ClusterCIDR() string {
 // again later. So all that can fail for a routable Node is done here.
 func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Route, error) {
 	defer loop.Begin()()
-	nodes, err := r.nodes.List(labels.Everything())
-	if err != nil {
-		return nil, err
+	var (
+		nodes    []*corev1.Node
+		warnings map[string][]reasons.Warning
+		listed   []*cloudprovider.Route
+		err      error
+	)
+	// Upstream lists the Nodes again after we return, and leaves any with a new pod range to CreateRoute.
+	// So if one has got its range while we were calling Oxide, go round again.
+	for range maxRounds {
+		nodes, warnings = r.listNodes(), map[string][]reasons.Warning{}
+		listed, err = r.prepare(ctx, nodes, warnings)
+		if err != nil || samePodRanges(nodes, r.listNodes()) {
+			break
+		}
 	}
-	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	warnings := map[string][]reasons.Warning{}
-	listed, err := r.prepare(ctx, nodes, warnings)
 
 	reason, isOff := errors.AsType[reasons.Warning](err)
 	switch {
@@ -116,6 +126,19 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 		r.events.Standing(node, warnings[node.Name]...)
 	}
 	return listed, err
+}
+
+func (r *Routes) listNodes() []*corev1.Node {
+	// Listing everything in a cache cannot fail.
+	nodes, _ := r.nodes.List(labels.Everything())
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+func samePodRanges(a, b []*corev1.Node) bool {
+	return slices.EqualFunc(a, b, func(a, b *corev1.Node) bool {
+		return a.Name == b.Name && slices.Equal(a.Spec.PodCIDRs, b.Spec.PodCIDRs)
+	})
 }
 
 func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map[string][]reasons.Warning) ([]*cloudprovider.Route, error) {
@@ -257,7 +280,7 @@ func (r *Routes) create(ctx context.Context, route oxideapi.Route) error {
 	return nil
 }
 
-// CreateRoute is left with Nodes that cannot be routed, and those that got their pod range during this pass.
+// CreateRoute is left with Nodes that cannot be routed, and those that got their pod range as ListRoutes returned.
 func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovider.Route) error {
 	node, err := r.nodes.Get(string(route.TargetNode))
 	if err != nil {
