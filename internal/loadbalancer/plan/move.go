@@ -107,6 +107,9 @@ func (m Move) Status(i int, now []*addresses.Address, withTarget bool) Ingress {
 	contested := slices.DeleteFunc(slices.Clone(member.published.addresses), func(a *addresses.Address) bool { return !slices.Contains(g.contested, a) })
 	public := slices.Concat(now, contested)
 	g.sortByFamily(public)
+	if slices.ContainsFunc(m.Addresses, func(a *addresses.Address) bool { return m.cluster.subnetPortInUse(member, a) }) {
+		return member.Status.LoadBalancer.Ingress
+	}
 
 	var nodes []*Node
 	for i, a := range public {

@@ -105,6 +105,23 @@ func (c *cluster) onWorkingNode(s *service) bool {
 	})
 }
 
+// subnetPortInUse reports that the Service asks for a port of a shared subnet that another's status still
+// has, as that of a deleted or departed sharer does for a moment. Placement sees only the ports of Nodes.
+func (c *cluster) subnetPortInUse(s *service, a *addresses.Address) bool {
+	if a.Kind != oxideapi.ExternalSubnet {
+		return false
+	}
+	newPorts := s.request.Ports
+	if slices.Contains(s.published.addresses, a) {
+		newPorts = s.portsBeyond(s.published.subnetPorts)
+	}
+	return slices.ContainsFunc(c.publishers[a], func(other *service) bool {
+		return other != s && slices.ContainsFunc(newPorts, func(port placement.Port) bool {
+			return slices.Contains(other.published.subnetPorts, port) && slices.Contains(other.request.Ports, port)
+		})
+	})
+}
+
 // sharerVerdict says whether a Service may join a group.
 type sharerVerdict struct {
 	// reason and conflict say why it may not.

@@ -69,6 +69,13 @@ func TestSharing(t *testing.T) {
 		"on a subnet, an edit that takes a sharer's port empties the edited status": {
 			func(s *scene) { dns, _, _ := s.sharers("a", asSubnet); dns.Spec.Ports[0].Port = 443 },
 			[]string{"status dns []", "dns is pending, SharedIPConflict", "web is served"}},
+		"on a subnet, a newcomer waits for a port that a deleted sharer's status still has": {
+			func(s *scene) {
+				_, web, _ := s.sharers("a", asSubnet)
+				markDeleted(web)
+				s.service("new", 443, asSubnet, "shared-ip=front")
+			},
+			[]string{"list", "dns is served", "new is served"}},
 		"a shared address stays retained when the sharer that asked has gone": {
 			func(s *scene) { _, _, a := s.sharers("a"); a.Description = marked("shared=shop/front retain") },
 			both},
