@@ -86,5 +86,9 @@ func (s *scheduler) scheduleRelease(r Release) {
 	if !r.Replaced && (s.running(moveKey(r.Owner)) || s.running(acquireKey(r.Owner))) {
 		return
 	}
+	// A move from an earlier pass may not know that the address is replaced, and be about to publish it.
+	if s.jobs[moveKey(r.Owner)].Running {
+		return
+	}
 	s.reportError(s.want(r), r.deleting...)
 }

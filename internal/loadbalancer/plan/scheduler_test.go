@@ -110,6 +110,17 @@ func TestARestartIsCancelledIfTheStopNeverHappened(t *testing.T) {
 	l.pass(stopSettleTime, "web is served", "cancel the restart of b")
 }
 
+func TestAReplacedAddressOutlastsAMoveThatMayPublishIt(t *testing.T) {
+	l := newLoop(t)
+	web := l.services[0]
+	web.Status = corev1.ServiceStatus{}
+	l.pass(0, "move web: status [203.0.113.1 a]", "web is served")
+	annotate(web, "floating-ip="+l.floatingIP(webMark, "a").IP.String())
+	l.pass(0, "web is served")
+	l.end(MoveJob, errors.New("409"))
+	l.pass(0, "move web: status [203.0.113.2 a]", "release 203.0.113.1", "web is served")
+}
+
 func TestALostAddressStaysInTheStatusWhileItMayReturn(t *testing.T) {
 	l := newLoop(t)
 	l.addresses = nil
