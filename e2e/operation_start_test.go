@@ -119,6 +119,9 @@ func TestOperationOutlastsAnAPIServerOutage(t *testing.T) {
 	harness.Must(t, env.StopAPIServer())
 	ccm := env.StartCCM(harness.CCMOptions{Binary: binary, Direct: true, Flags: endlessLease})
 	ccm.WaitLog("connection refused")
+	harness.Eventually(t, "more tries, a second apart, than upstream would make", func() error {
+		return harness.Unless(strings.Count(ccm.Logs(), "Waiting for the Kubernetes API server") > 12, "it has exited: %t", ccm.Exited())
+	})
 	harness.Must(t, env.StartAPIServer())
 	joinMortal(env, "first")
 
