@@ -8,8 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
@@ -106,14 +104,7 @@ func TestAFightOverTheFinalizerIsSlowedAndReported(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", "a")
 	s.serve("web", 443)
-	harness.Eventually(t, "a Warning", func() error {
-		for range 20 {
-			_, err := s.Kube.CoreV1().Services(metav1.NamespaceDefault).Patch(t.Context(), "web", types.MergePatchType,
-				[]byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
-			s.must(err)
-		}
-		return harness.Unless(len(s.ServiceEvents("web").WithReason("SyncFailed")) > 0, "none yet")
-	})
+	s.patchUntilWarned("web", `{"metadata":{"finalizers":null}}`)
 	s.WaitServiceEvent("web", "SyncFailed", "metadata.finalizers")
 	s.WaitService("web", "to get the finalizer again", hasFinalizer)
 }

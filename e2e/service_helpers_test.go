@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
@@ -126,6 +128,19 @@ func (s *site) remove(keys ...string) {
 	for _, key := range keys {
 		s.WaitServiceGone(key)
 	}
+}
+
+// patchUntilWarned plays another controller that keeps undoing the CCM's write, until the Service gets a SyncFailed.
+func (s *site) patchUntilWarned(name, patch string, subresources ...string) {
+	s.t.Helper()
+	harness.Eventually(s.t, "a Warning", func() error {
+		for range 20 {
+			_, err := s.Kube.CoreV1().Services(metav1.NamespaceDefault).Patch(s.t.Context(), name, types.MergePatchType,
+				[]byte(patch), metav1.PatchOptions{}, subresources...)
+			s.must(err)
+		}
+		return harness.Unless(len(s.ServiceEvents(name).WithReason("SyncFailed")) > 0, "none yet")
+	})
 }
 
 func (s *site) cordon(name string, cordoned bool) {

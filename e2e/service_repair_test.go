@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
@@ -173,15 +172,7 @@ func TestAFightOverAStatusIsReported(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "", "a")
 	s.serve("web", 443)
-	harness.Eventually(t, "a Warning", func() error {
-		for range 20 {
-			_, err := s.Kube.CoreV1().Services(metav1.NamespaceDefault).Patch(t.Context(), "web", types.MergePatchType,
-				[]byte(`{"status":{"loadBalancer":{"ingress":null}}}`), metav1.PatchOptions{}, "status")
-			s.must(err)
-		}
-		events := s.ServiceEvents("web").WithReason("SyncFailed")
-		return harness.Unless(len(events) > 0, "none yet")
-	})
+	s.patchUntilWarned("web", `{"status":{"loadBalancer":{"ingress":null}}}`, "status")
 	s.WaitServiceEvent("web", "SyncFailed", "loadBalancerClass")
 	s.waitServed("web")
 }
