@@ -67,22 +67,23 @@ func (s Ruleset) reviewReach(requirement Requirement, nic NIC) (review Review) {
 		}
 	}
 
-	warn := func(ports []port, reason *reasons.Reason, format string, args ...any) {
-		if ports != nil {
-			review.Warnings = append(review.Warnings, reason.Warningf(format, append([]any{enumerate(ports), nic.Instance}, args...)...))
+	if reserved != nil {
+		review.Warnings = append(review.Warnings, reasons.FirewallPortReserved.Warningf(
+			"The VPC firewall is not opened for %s on instance %s. Nodes use that port themselves, "+
+				"and a rule cannot tell addresses apart, so it would open the node's own port to the same clients", enumerate(reserved), nic.Instance))
+	}
+	if denied != nil {
+		review.Warnings = append(review.Warnings, reasons.FirewallDenies.Warningf(
+			"The VPC firewall denies %s on instance %s, by %s", enumerate(denied), nic.Instance, enumerate(sets.List(deniers))))
+	}
+	if lackRules := slices.Concat(closed, partly); len(lackRules) > 0 {
+		review.Missing = requirement.suggest(lackRules, nic)
+		warning := reasons.FirewallPartlyClosed.Warningf("The VPC firewall admits only some clients to %s on instance %s", enumerate(lackRules), nic.Instance)
+		if closed != nil {
+			warning = reasons.FirewallRuleMissing.Warningf("The VPC firewall does not admit %s on instance %s", enumerate(lackRules), nic.Instance)
 		}
-	}
-	warn(reserved, reasons.FirewallPortReserved, "The VPC firewall is not opened for %s on instance %s. Nodes use that port themselves, "+
-		"and a rule cannot tell addresses apart, so it would open the node's own port to the same clients")
-	warn(denied, reasons.FirewallDenies, "The VPC firewall denies %s on instance %s, by %s", enumerate(sets.List(deniers)))
-	review.Missing = requirement.suggest(slices.Concat(closed, partly), nic)
-	if closed != nil {
-		warn(slices.Concat(closed, partly), reasons.FirewallRuleMissing, "The VPC firewall does not admit %s on instance %s")
-	} else {
-		warn(partly, reasons.FirewallPartlyClosed, "The VPC firewall admits only some clients to %s on instance %s")
-	}
-	if len(closed)+len(partly) > 0 {
-		review.Warnings[len(review.Warnings)-1].Appendix = ruleText(review.Missing)
+		warning.Appendix = ruleText(review.Missing)
+		review.Warnings = append(review.Warnings, warning)
 	}
 	return review
 }

@@ -16,17 +16,17 @@ import (
 // startupGrace is how long Oxide may go unread before Services are warned of it.
 const startupGrace = 5 * time.Second
 
-// ErrNotRead blocks a pass until Oxide has been read.
-var ErrNotRead = errors.New("the project's instances, NICs and addresses have not all been read yet")
+// errNotRead blocks a pass until Oxide has been read.
+var errNotRead = errors.New("the project's instances, NICs and addresses have not all been read yet")
 
 // checkPreconditions returns why this Snapshot is no basis for changing any address, or nil.
 // The error is a reasons.Warning if the Services should be told.
 func (c *cluster) checkPreconditions(project inventory.Project, uptime time.Duration) error {
 	if project.ID == "" || c.addresses.ProjectID != project.ID || c.lacksNICs() {
 		if uptime < startupGrace {
-			return ErrNotRead
+			return errNotRead
 		}
-		return reasons.SyncFailed.Warningf("Nothing is changed because %v", ErrNotRead)
+		return reasons.SyncFailed.Warningf("Nothing is changed because %v", errNotRead)
 	}
 	// Another silo's token can show a project of the same name. There, every Service's address would
 	// seem to be missing, and be replaced. So some Node must have, or have had, its instance here.
