@@ -23,7 +23,7 @@ func section(fields map[string]field) field {
 		seen := map[int]bool{}
 		for pair := range slices.Chunk(value.Content, 2) {
 			name := strings.TrimSpace(pair[0].Value)
-			key := strings.TrimPrefix(path+"."+name, ".")
+			key := join(path, name)
 			i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, name) })
 			switch {
 			case i < 0:
@@ -37,6 +37,11 @@ func section(fields map[string]field) field {
 		}
 		return problems
 	}
+}
+
+// join returns the path of a key within a section.
+func join(path, name string) string {
+	return strings.TrimPrefix(path+"."+strings.TrimSpace(name), ".")
 }
 
 // decode follows an alias and leaves the default in place of a null.

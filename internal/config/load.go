@@ -22,12 +22,7 @@ const fileKey = "--cloud-config"
 func Load(path string, getenv func(string) string) (*Config, error) {
 	c := Default()
 	var tokenFile string
-	var problems Problems
-	if document, err := readDocument(path); err != nil {
-		problems.add(fileKey, err)
-	} else if document != nil {
-		problems = schema(c, &tokenFile).decode("", document)
-	}
+	problems := decodeFile(path, schema(c, &tokenFile))
 
 	variable := func(name string) string {
 		// A Secret made from a file carries the file's byte order mark into a variable. Reading a string cannot fail.
@@ -55,25 +50,37 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 	return c, nil
 }
 
-// readDocument returns the file's one YAML document, or nil if it has none.
-func readDocument(path string) (root *yaml.Node, err error) {
+// decodeFile gives the file at path, if any, to the schema.
+func decodeFile(path string, schema field) Problems {
 	if path == "" {
-		return nil, nil
+		return nil
 	}
 	text, err := readText(path)
 	if err != nil {
-		return nil, err
+		return problem(fileKey, err)
 	}
+	document, err := parseDocument(text)
+	if err != nil {
+		return problem(fileKey, fmt.Errorf("%s: %w", path, err))
+	}
+	if document == nil {
+		return nil
+	}
+	return append(newTagFinder(text).find("", document), schema.decode("", document)...)
+}
+
+// parseDocument returns the text's one YAML document, or nil if it has none.
+func parseDocument(text []byte) (root *yaml.Node, err error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, err
 		case document.Content[0].ShortTag() == "!!null":
 		case root != nil:
-			return nil, fmt.Errorf("%s: line %d: a second YAML document; merge them into one", path, document.Line)
+			return nil, fmt.Errorf("line %d: a second YAML document; merge them into one", document.Line)
 		default:
 			root = document.Content[0]
 		}

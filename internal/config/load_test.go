@@ -176,3 +176,22 @@ func TestAFileThatIsNotYAMLIsRefusedWithItsLine(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnUnquotedExclamationMarkIsRefusedAnywhere(t *testing.T) {
+	for text, key := range map[string]string{
+		"nodeInit:\n  selector: !node-role.kubernetes.io/control-plane\n": "nodeInit.selector",
+		"nodeInit:\r\n  selector: ! gpu\r\n":                              "nodeInit.selector",
+		"nodeInit:\n  selector: &gated  ! gpu\n":                          "nodeInit.selector",
+		"nodeInit:\n  selector: !gpu, pool=a\n":                           "nodeInit.selector",
+		"\ufeff# é\nnodes: {region: a, zone: !!str b}":                    "nodes.zone",
+		"loadBalancer:\n  adoptable:\n    - a\n    - ! b\n":               "loadBalancer.adoptable[1]",
+		"nodes: !!null\n": "nodes",
+	} {
+		if _, err := load(t, text, credentials); err == nil || !strings.Contains(err.Error(), key+": line") || !strings.Contains(err.Error(), "in quotes") {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+	for _, selector := range []string{`"!gpu"`, `'! gpu'`, `pool!=a,!gpu # !`} {
+		mustLoad(t, "nodeInit:\n  selector: "+selector+"\n  conditions: [A]", credentials)
+	}
+}
