@@ -135,3 +135,27 @@ func TestLifecycleTakesNoFailedListAsProofOfAbsence(t *testing.T) {
 		})
 	}
 }
+
+func TestLifecycleWatchesALeaseBeforeItTakesASlowClockForDeath(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t)
+	history := env.RecordNodes()
+	ccm := startSweeping(env, outOfServiceConfig)
+	for _, name := range []string{"missing", "stopped"} {
+		machine := env.JoinWith(sim.InstanceSpec{Name: name}, harness.NodeSpec{ClockSkew: -time.Minute})
+		env.WaitInitialized(name)
+		machine.SetReady(false)
+	}
+	ccm.Terminate()
+	harness.Must(t, env.Rack.DeleteInstance("missing"))
+	harness.Must(t, env.Rack.SetState("stopped", sim.Stopped))
+
+	ccm.Restart()
+	ccm.WaitRise(10, withheldMetric, "reason=heartbeat")
+	waitTaint(env, "stopped", shutdownTaint)
+	for _, version := range history.All() {
+		if version.Deleted || harness.HasTaint(version.Object, outOfServiceTaint) {
+			t.Errorf("%s was deleted (%t) or tainted %v", version.Object.Name, version.Deleted, version.Object.Spec.Taints)
+		}
+	}
+}

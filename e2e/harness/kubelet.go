@@ -37,6 +37,8 @@ type NodeSpec struct {
 	NotReady  bool
 	// LeaseDuration is 40 s by default. The Lease is renewed at each quarter of it.
 	LeaseDuration time.Duration
+	// ClockSkew is added to the time that the kubelet writes into its Lease.
+	ClockSkew time.Duration
 	// NoLease registers the Node and never creates its Lease.
 	NoLease bool
 	// Finish, if set, has the last word on the Node object.
@@ -134,7 +136,7 @@ func (k *Kubelet) renew(ctx context.Context) error {
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity:       &k.Name,
 			LeaseDurationSeconds: new(int32(k.leaseDuration.Seconds())),
-			RenewTime:            new(metav1.NowMicro()),
+			RenewTime:            new(metav1.NewMicroTime(time.Now().Add(k.spec.ClockSkew))),
 		},
 	})
 	if err != nil {

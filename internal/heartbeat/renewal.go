@@ -20,7 +20,9 @@ type renewal struct {
 	duration          time.Duration
 	// expiredAtFirstSight means that its kubelet is dead, or has a slow clock.
 	expiredAtFirstSight bool
-	silent              bool
+	// witnessed means that we saw the Lease change, and did not just find it so.
+	witnessed bool
+	silent    bool
 }
 
 // next returns the renewal after seeing a Lease. A renewal is timed by our own
@@ -30,11 +32,17 @@ func (r renewal) next(renewTime time.Time, duration time.Duration, now time.Time
 		return r
 	}
 	renewed := !r.renewTime.IsZero() && renewTime.After(r.renewTime)
-	return renewal{renewTime: renewTime, seenAt: now, duration: duration, expiredAtFirstSight: !renewed && now.Sub(renewTime) > duration}
+	return renewal{renewTime: renewTime, seenAt: now, duration: duration, witnessed: renewed, expiredAtFirstSight: !renewed && now.Sub(renewTime) > duration}
 }
 
 func (r renewal) current(now time.Time) bool {
 	return !r.expiredAtFirstSight && !r.past(overdueAt, now)
+}
+
+// mayBeAlive is true until a whole renewal period has been watched without a renewal. The
+// kubelet's own time stamp is no help, since its clock may be slow.
+func (r renewal) mayBeAlive(now time.Time) bool {
+	return !r.past(overdueAt, now)
 }
 
 func (r renewal) timeAt(fraction float64) time.Time {

@@ -40,6 +40,9 @@ func TestARenewalCountsWhateverTheNodesClockSays(t *testing.T) {
 	if r.current(now) {
 		t.Error("a Lease that is an hour old counts as fresh at first sight")
 	}
+	if !r.mayBeAlive(now.Add(11*time.Second)) || r.mayBeAlive(now.Add(13*time.Second)) || (renewal{}).mayBeAlive(now) {
+		t.Error("a kubelet must count as dead after one renewal period of watching, and with no Lease")
+	}
 	if suspects, _ := findSilent(map[string]renewal{"slow": r}, now.Add(10*time.Second)); len(suspects) > 0 {
 		t.Error("a kubelet is suspect before it has had the time to renew")
 	}

@@ -92,12 +92,21 @@ func (t *Tracker) Silent(node string) bool {
 	return t.renewal(node).silent
 }
 
-// Renewing reports, from the cache, that the Node has a Lease that is not overdue.
+// Renewing reports, from the cache, that the Node has a Lease and that we have not yet watched it miss a renewal.
+// Whatever would harm a live machine waits for this to be false.
 func (t *Tracker) Renewing(node string) bool {
-	return t.renewal(node).current(time.Now())
+	return t.renewal(node).mayBeAlive(time.Now())
 }
 
-// Overdue reports, from the cache, that the Node has a Lease and is not Renewing, even if the control plane is at fault.
+// RenewedAt returns when we last saw the Node's kubelet renew its Lease, or the zero time.
+func (t *Tracker) RenewedAt(node string) time.Time {
+	if r := t.renewal(node); r.witnessed {
+		return r.seenAt
+	}
+	return time.Time{}
+}
+
+// Overdue reports, from the cache, that the Node has a Lease that looks stale, even if the control plane is at fault.
 func (t *Tracker) Overdue(node string) bool {
 	r := t.renewal(node)
 	return !r.seenAt.IsZero() && !r.current(time.Now())
