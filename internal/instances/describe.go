@@ -53,8 +53,16 @@ func Addresses(node *corev1.Node, instance *inventory.Instance, ephemeral []neti
 			addresses = append(addresses, corev1.NodeAddress{Type: addressType, Address: ip.String()})
 		}
 	}
+	// A kubelet with --node-ip=:: registers with an IPv6 address, and says in no other way which family it prefers.
+	present := IPs(node, corev1.NodeInternalIP)
+	ipv6First := len(present) > 0 && present[0].Is6()
 	for _, nic := range instance.NICs {
-		add(corev1.NodeInternalIP, nic.IPs)
+		ips := slices.Clone(nic.IPs)
+		if ipv6First {
+			// A NIC has at most one address of each family, IPv4 first.
+			slices.Reverse(ips)
+		}
+		add(corev1.NodeInternalIP, ips)
 	}
 	add(corev1.NodeExternalIP, ephemeral)
 

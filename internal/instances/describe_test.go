@@ -65,6 +65,17 @@ func TestAddressesHonourNodeIP(t *testing.T) {
 	}
 }
 
+func TestAddressesKeepTheKubeletsFamilyFirst(t *testing.T) {
+	node := &corev1.Node{Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "fd00::5"}}}}
+	// The second round starts from what the first wrote.
+	for range 2 {
+		node.Status.Addresses, _ = Addresses(node, worker, nil)
+		if got := IPs(node, corev1.NodeInternalIP); !slices.Equal(got, ips("fd00::5", "10.0.0.5", "10.1.0.5")) {
+			t.Errorf("got %v", got)
+		}
+	}
+}
+
 // These annotations are on users' Nodes, so they are spelt out.
 func TestMetadataIsWithheldOnlyFromATaintedNodeThatIsNotReleased(t *testing.T) {
 	for _, test := range []struct {
