@@ -31,8 +31,10 @@ type batcher struct {
 
 type batch struct {
 	keys sets.Set[string]
-	done chan struct{}
-	err  error
+	// startedAt is when its fetch began.
+	startedAt time.Time
+	done      chan struct{}
+	err       error
 }
 
 func newBatcher(ctx context.Context, fetch func(context.Context, []string) error) *batcher {
@@ -61,6 +63,16 @@ func (b *batcher) until(ctx context.Context, keys []string, satisfied func() boo
 	return nil
 }
 
+// busyFor returns how long the fetch under way has taken so far, or zero if there is none.
+func (b *batcher) busyFor() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.running == nil {
+		return 0
+	}
+	return time.Since(b.running.startedAt)
+}
+
 func (b *batcher) join(keys []string) *batch {
 	if b.next == nil {
 		b.next = &batch{keys: sets.New[string](), done: make(chan struct{})}
@@ -76,7 +88,7 @@ func (b *batcher) run(current *batch) {
 	time.Sleep(max(gatherFor, time.Until(b.notBefore)))
 
 	b.mu.Lock()
-	b.running, b.next = current, nil
+	b.running, b.next, current.startedAt = current, nil, time.Now()
 	b.mu.Unlock()
 
 	current.err = b.fetch(b.ctx, current.keys.UnsortedList())

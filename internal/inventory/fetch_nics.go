@@ -9,8 +9,12 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
-// subnetsMaxAge is less than it takes to make a subnet and boot a Node in it.
-const subnetsMaxAge = 10 * time.Second
+const (
+	// subnetsMaxAge is less than it takes to make a subnet and boot a Node in it.
+	subnetsMaxAge = 10 * time.Second
+	// sharedNICsPatience is enough to list the NICs of a large project.
+	sharedNICsPatience = 2 * time.Second
+)
 
 // subnetCache is touched only by fetchNICs, which runs one at a time.
 type subnetCache struct {
@@ -59,17 +63,20 @@ func (inv *Inventory) fetchNICs(ctx context.Context, ids []string) error {
 		// What is left has no NIC, or its primary is in a subnet too new to be known.
 		ids = slices.DeleteFunc(ids, func(id string) bool { return nics[id] != nil })
 	}
-	return forEach(ids, func(id string) error {
-		start := time.Now()
-		nics, err := inv.api.InstanceNICs(ctx, id)
-		if oxideapi.IsNotFound(err) && inv.List(ctx, start) == nil && inv.Get(id) == nil {
-			return nil
-		}
-		if err == nil {
-			inv.storeNICs(runs, map[string][]oxideapi.NIC{id: append([]oxideapi.NIC{}, nics...)})
-		}
-		return err
-	})
+	return forEach(ids, func(id string) error { return inv.readNICs(ctx, id, runs[id]) })
+}
+
+// readNICs reads the NICs of one instance, which was in that Run before the read began.
+func (inv *Inventory) readNICs(ctx context.Context, id string, run Run) error {
+	start := time.Now()
+	nics, err := inv.api.InstanceNICs(ctx, id)
+	if oxideapi.IsNotFound(err) && inv.List(ctx, start) == nil && inv.Get(id) == nil {
+		return nil
+	}
+	if err == nil {
+		inv.storeNICs(map[string]Run{id: run}, map[string][]oxideapi.NIC{id: append([]oxideapi.NIC{}, nics...)})
+	}
+	return err
 }
 
 // listNICs returns the NICs of every instance whose primary NIC was found.
@@ -124,7 +131,8 @@ func (inv *Inventory) listSubnets(ctx context.Context) error {
 func (inv *Inventory) storeNICs(runs map[string]Run, byInstance map[string][]oxideapi.NIC) {
 	inv.update(func() (changed []string) {
 		for id, nics := range byInstance {
-			if run, needed := runs[id]; needed && inv.byKey[id] != nil {
+			// A slow read must not replace what a later one has found.
+			if run, needed := runs[id]; needed && inv.byKey[id] != nil && !inv.byKey[id].nicsCurrent() {
 				sortNICs(nics)
 				inv.put(&Instance{Instance: inv.byKey[id].Instance, NICs: nics, nicsRun: run})
 				changed = append(changed, id)

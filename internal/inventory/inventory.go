@@ -81,16 +81,7 @@ func (inv *Inventory) lastListed() time.Time {
 // Refresh returns once what Get says of each key was read after since.
 // Concurrent callers share their reads.
 func (inv *Inventory) Refresh(ctx context.Context, since time.Time, keys ...string) error {
-	return inv.instanceMisses.until(ctx, keys, func() bool {
-		inv.mu.RLock()
-		defer inv.mu.RUnlock()
-		for _, key := range keys {
-			if !inv.listedAt.After(since) && !inv.readAt[key].After(since) {
-				return false
-			}
-		}
-		return true
-	})
+	return inv.instanceMisses.until(ctx, keys, func() bool { return len(keys) == 0 || inv.ReadAt(keys...).After(since) })
 }
 
 // List returns once the whole project has been listed after since.
@@ -112,13 +103,43 @@ func (inv *Inventory) Read(ctx context.Context, key string) (*Instance, error) {
 }
 
 // WithNICs returns the cached instance once its NICs are current, or nil if it has gone.
+//
+// Concurrent callers share one fetch, which also reads other instances and subnets. If that
+// fails or is slow, the fault may be another instance's, so this one's NICs are read by themselves.
 func (inv *Inventory) WithNICs(ctx context.Context, id string) (*Instance, error) {
 	var instance *Instance
-	err := inv.nicMisses.until(ctx, []string{id}, func() bool {
+	current := func() bool {
 		instance = inv.Get(id)
 		return instance == nil || instance.nicsCurrent()
-	})
-	return instance, err
+	}
+	if current() {
+		return instance, nil
+	}
+	shared, cancel := context.WithTimeout(ctx, sharedNICsPatience-inv.nicMisses.busyFor())
+	defer cancel()
+	_ = inv.nicMisses.until(shared, []string{id}, current)
+	for !current() {
+		if err := inv.readNICs(ctx, id, instance.Run()); err != nil {
+			return instance, err
+		}
+	}
+	return instance, nil
+}
+
+// ReadAt returns when the reading began on which Get's answer for each of the keys rests. It is the zero time if there is none.
+func (inv *Inventory) ReadAt(keys ...string) time.Time {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	var oldest time.Time
+	for i, key := range keys {
+		if at := inv.readAt[key]; i == 0 || at.Before(oldest) {
+			oldest = at
+		}
+	}
+	if oldest.After(inv.listedAt) {
+		return oldest
+	}
+	return inv.listedAt
 }
 
 // update runs change under the lock, then reports the IDs that it returns.

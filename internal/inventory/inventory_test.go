@@ -8,6 +8,7 @@ import (
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 	"go.uber.org/goleak"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi/oxideapitest"
@@ -125,5 +126,32 @@ func TestANameOutlivesAPredecessorOnTheSameList(t *testing.T) {
 	must(t, inv.List(t.Context(), time.Now()))
 	if got := inv.Get("old0"); got == nil || got.Id != successor.Id {
 		t.Errorf("the name leads to %v", got)
+	}
+}
+
+func TestAnInstancesNICsAreReadWhateverBecomesOfOthers(t *testing.T) {
+	for name, fault := range map[string]sim.Fault{
+		"a subnet's list fails":         {Operations: []string{"vpc_subnet_list_network_interfaces"}, Status: 500},
+		"a subnet's list hangs":         {Operations: []string{"vpc_subnet_list_network_interfaces"}, Hang: true},
+		"the VPCs cannot be listed":     {Operations: []string{"vpc_list"}, Status: 500},
+		"another instance's read hangs": {Operations: []string{"instance_network_interface_list"}, Hang: true, Times: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rack, inv := listed(t, 10)
+			bare := sim.Must(rack.CreateInstance(sim.InstanceSpec{Name: "bare", NoNICs: true}))
+			must(t, inv.List(t.Context(), time.Now()))
+			injected := rack.Inject(fault)
+			go func() { _ = inv.nicMisses.until(t.Context(), []string{bare.ID}, func() bool { return false }) }()
+			must(t, wait.PollUntilContextCancel(t.Context(), time.Millisecond, true, func(context.Context) (bool, error) { return injected.Hits() > 0, nil }))
+
+			id := create(rack, "node", 1)[0]
+			must(t, inv.List(t.Context(), time.Now()))
+			if instance, err := inv.WithNICs(t.Context(), id); err != nil || len(instance.NICs) != 1 {
+				t.Errorf("got %v, %v", instance, err)
+			}
+			if fault.Hang && rack.Stats().Calls[fault.Operations[0]] > 2 {
+				t.Errorf("it waited for the other call to time out: %v", rack.Stats().Calls)
+			}
+		})
 	}
 }

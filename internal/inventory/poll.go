@@ -3,6 +3,7 @@ package inventory
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -47,7 +48,7 @@ func pollInterval(fastPoll bool, listBytes int64) time.Duration {
 func (inv *Inventory) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() {
-		retrying(ctx, "instances", func() error {
+		retrying(ctx, "instances", 4*time.Second, func() error {
 			due := inv.lastListed().Add(pollInterval(inv.fastPoll.Load(), inv.listBytes.Load()))
 			if early := time.Until(due); early > 0 {
 				inv.pollChanged.Wait(ctx, early)
@@ -58,7 +59,8 @@ func (inv *Inventory) Run(ctx context.Context) {
 		})
 	})
 	loops.Go(func() {
-		retrying(ctx, "NICs", func() error {
+		// This only reads ahead. A Node that needs its NICs does not wait for the next try.
+		retrying(ctx, "NICs", time.Minute, func() error {
 			ids := slices.Collect(maps.Keys(inv.needingNICs()))
 			if len(ids) == 0 {
 				inv.nicsStale.Wait(ctx, time.Hour)
@@ -77,8 +79,8 @@ func (inv *Inventory) Run(ctx context.Context) {
 }
 
 // retrying repeats step until ctx ends, and backs off while it fails.
-func retrying(ctx context.Context, what string, step func() error) {
-	initial := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.2, Steps: 3}
+func retrying(ctx context.Context, what string, longestPause time.Duration, step func() error) {
+	initial := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: longestPause}
 	for backoff := initial; ctx.Err() == nil; {
 		err := step()
 		if err == nil || ctx.Err() != nil {
