@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
@@ -31,6 +32,7 @@ type session struct {
 	api       *oxideapi.Client
 	firstCall firstCall
 	inv       *inventory.Inventory
+	matcher   instances.Matcher
 	// cluster waits for the reading of Kubernetes, which runs beside the checks of Oxide.
 	cluster func() cluster
 	// lookups counts the reads of single instances.

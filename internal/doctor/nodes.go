@@ -16,7 +16,7 @@ import (
 
 func (s *session) checkNodes(ctx context.Context) (findings []Finding) {
 	for _, node := range s.cluster().nodes {
-		instance := instances.Cached(s.inv, node)
+		instance := s.matcher.Cached(node)
 		if instance == nil {
 			findings = append(findings, s.unmatched(ctx, node).about(node.Name))
 			continue

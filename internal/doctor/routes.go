@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
-	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 	"github.com/oxideccm/oxide-ccm/internal/routes"
 )
@@ -18,7 +17,7 @@ func (s *session) checkRoutes(ctx context.Context) []Finding {
 	}
 	var members []routes.Member
 	for _, node := range s.cluster().nodes {
-		members = append(members, routes.Member{Node: node, Instance: instances.Cached(s.inv, node)})
+		members = append(members, routes.Member{Node: node, Instance: s.matcher.Cached(node)})
 	}
 	home := routes.MainVPC(members)
 	if home == "" && !config.IsID(router) {

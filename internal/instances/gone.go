@@ -78,7 +78,7 @@ func (i *Instances) missing(ctx context.Context, node *corev1.Node, since time.T
 	if err := i.inv.List(ctx, since); err != nil {
 		return false, unreadable(err)
 	}
-	if Cached(i.inv, node) != nil {
+	if i.matcher.Cached(node) != nil {
 		return false, nil
 	}
 	if cause := i.checkProject(node, i.inv.Project().ID); cause != nil {

@@ -30,6 +30,7 @@ const (
 type Instances struct {
 	api        *oxideapi.Client
 	inv        *inventory.Inventory
+	matcher    Matcher
 	heartbeats *heartbeat.Tracker
 	nodes      corelisters.NodeLister
 	events     *kube.Reporter
@@ -46,7 +47,7 @@ var _ cloudprovider.InstancesV2 = (*Instances)(nil)
 // New returns an Instances.
 func New(api *oxideapi.Client, inv *inventory.Inventory, heartbeats *heartbeat.Tracker, nodes corelisters.NodeLister, events *kube.Reporter) *Instances {
 	return &Instances{
-		api: api, inv: inv, heartbeats: heartbeats, nodes: nodes, events: events,
+		api: api, inv: inv, matcher: NewMatcher(inv), heartbeats: heartbeats, nodes: nodes, events: events,
 		quietSince: cache.NewExpiring(), withheld: cache.NewExpiring(), confirmedGone: cache.NewExpiring(),
 	}
 }
@@ -97,7 +98,7 @@ func (i *Instances) checkGone(ctx context.Context, node *corev1.Node) (gone bool
 			return false, unreadable(err)
 		}
 	}
-	if Cached(i.inv, node) != nil {
+	if i.matcher.Cached(node) != nil {
 		return false, nil
 	}
 	if last, found := i.withheld.Get(node.UID); found {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
@@ -40,12 +39,22 @@ func SystemUUID(node *corev1.Node) string {
 	return ""
 }
 
+// Matcher finds Nodes' instances in the Inventory.
+type Matcher struct {
+	inv *inventory.Inventory
+}
+
+// NewMatcher returns a Matcher.
+func NewMatcher(inv *inventory.Inventory) Matcher {
+	return Matcher{inv}
+}
+
 // Cached returns the Node's instance as the Inventory has it, or nil. It costs no call.
-func Cached(inv *inventory.Inventory, node *corev1.Node) *inventory.Instance {
+func (m Matcher) Cached(node *corev1.Node) *inventory.Instance {
 	for _, key := range Keys(node) {
-		if instance := inv.Get(key); instance != nil {
+		if instance := m.inv.Get(key); instance != nil {
 			if key == instance.Id {
-				inv.Pin()
+				m.inv.Pin()
 			}
 			return instance
 		}
@@ -53,17 +62,17 @@ func Cached(inv *inventory.Inventory, node *corev1.Node) *inventory.Instance {
 	return nil
 }
 
-// Match returns the Node's instance, or nil. An ID in the cache is enough. A
+// Read returns the Node's instance, or nil. An ID in the cache is enough. A
 // name, which may have been reused, or a miss must have been read after since.
-func Match(ctx context.Context, inv *inventory.Inventory, node *corev1.Node, since time.Time) (*inventory.Instance, error) {
+func (m Matcher) Read(ctx context.Context, node *corev1.Node, since time.Time) (*inventory.Instance, error) {
 	keys := Keys(node)
-	if instance := Cached(inv, node); instance != nil && slices.Contains(keys, instance.Id) {
+	if instance := m.Cached(node); instance != nil && slices.Contains(keys, instance.Id) {
 		return instance, nil
 	}
-	if err := inv.Refresh(ctx, since, keys...); err != nil {
+	if err := m.inv.Refresh(ctx, since, keys...); err != nil {
 		return nil, err
 	}
-	return Cached(inv, node), nil
+	return m.Cached(node), nil
 }
 
 // ProjectConfirmed reports a sign that the Inventory shows the cluster's own
@@ -78,31 +87,4 @@ func ProjectConfirmed(inv *inventory.Inventory, nodes []*corev1.Node) bool {
 // MatchedIn reports that the Node was matched in that project.
 func MatchedIn(node *corev1.Node, projectID string) bool {
 	return projectID != "" && node.Annotations[ProjectIDAnnotation] == projectID
-}
-
-const byInstance, byProject = "oxide-instance", "oxide-project"
-
-// Indexers are what NodesOf and MatchedElsewhere need of the informer.
-var Indexers = coreinformers.NodeIndexers{
-	byInstance: func(node *corev1.Node) ([]string, error) { return Keys(node), nil },
-	byProject: func(node *corev1.Node) ([]string, error) {
-		return strings.Fields(node.Annotations[ProjectIDAnnotation]), nil
-	},
-}
-
-// MatchedElsewhere reports that Nodes have been matched, but none in this
-// project. The token may then be of another silo, whose project and instances have the same names.
-func MatchedElsewhere(nodes coreinformers.NodeIndexInformer, projectID string) bool {
-	projects := nodes.GetIndexer().ListIndexFuncValues(byProject)
-	return len(projects) > 0 && !slices.Contains(projects, projectID)
-}
-
-// NodesOf returns the Nodes that may belong to an instance.
-func NodesOf(nodes coreinformers.NodeIndexInformer, inv *inventory.Inventory, instanceID string) []*corev1.Node {
-	found, _ := nodes.GetTypedIndexer().ByTypedIndex(byInstance, instanceID)
-	if instance := inv.Get(instanceID); instance != nil {
-		byName, _ := nodes.GetTypedIndexer().ByTypedIndex(byInstance, string(instance.Name))
-		found = append(found, byName...)
-	}
-	return found
 }

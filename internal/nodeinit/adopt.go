@@ -19,7 +19,7 @@ import (
 // adopt gives a providerID to a Node that has neither that nor the taint. It
 // looks only in the cache, so that virtual Nodes cost no call.
 func (s *nodeSync) adopt(ctx context.Context) error {
-	instance := instances.Cached(s.inv, s.node)
+	instance := s.matcher.Cached(s.node)
 	if instance == nil || instance.NICs == nil {
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/nodeinit/hook"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
@@ -28,15 +29,16 @@ var loop = watchdog.NewOxideLoop("node_init")
 
 // Controller looks after every Node.
 type Controller struct {
-	cfg    *config.Config
-	client kubernetes.Interface
-	nodes  corelisters.NodeLister
-	index  coreinformers.NodeIndexInformer
-	api    *oxideapi.Client
-	inv    *inventory.Inventory
-	events *kube.Reporter
+	cfg     *config.Config
+	client  kubernetes.Interface
+	nodes   corelisters.NodeLister
+	index   coreinformers.NodeIndexInformer
+	api     *oxideapi.Client
+	inv     *inventory.Inventory
+	matcher instances.Matcher
+	events  *kube.Reporter
 	// hook is nil when none is configured.
-	hook  *hook
+	hook  *hook.Client
 	queue kube.Queue
 
 	mu     sync.Mutex
@@ -66,8 +68,8 @@ func New(cfg *config.Config, client kubernetes.Interface, nodes coreinformers.Ty
 	api *oxideapi.Client, inv *inventory.Inventory, events *kube.Reporter,
 ) (*Controller, error) {
 	c := &Controller{
-		cfg: cfg, client: client, nodes: nodes.Lister(), index: nodes.TypedInformer(), api: api, inv: inv, events: events,
-		hook: newHook(cfg.NodeInit.Hook), queue: kube.NewQueue("oxide_node_init", loop), states: map[string]*state{},
+		cfg: cfg, client: client, nodes: nodes.Lister(), index: nodes.TypedInformer(), api: api, inv: inv, matcher: instances.NewMatcher(inv), events: events,
+		hook: hook.NewClient(cfg.NodeInit.Hook), queue: kube.NewQueue("oxide_node_init", loop), states: map[string]*state{},
 	}
 	inv.OnChange(func(id string) {
 		for _, node := range instances.NodesOf(c.index, inv, id) {

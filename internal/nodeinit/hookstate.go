@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
+	"github.com/oxideccm/oxide-ccm/internal/nodeinit/hook"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
@@ -15,7 +16,7 @@ import (
 type hookState struct {
 	mu       sync.Mutex
 	inFlight bool
-	answer   *answer
+	answer   *hook.Answer
 	nextAt   time.Time
 }
 
@@ -32,10 +33,10 @@ func (s *nodeSync) hookVerdict() verdict {
 			return verdict{reasonHook, last.Message}
 		}
 		return verdict{reasonHook, "Waiting for the init hook"}
-	case answer.err != nil:
-		return verdict{reasonHook, s.warn(reasons.InitHookFailed.Warningf("The init hook failed, which holds the Node: %v", answer.err))}
-	case !answer.ready:
-		return verdict{reasonHook, "The init hook says: " + cmp.Or(answer.message, "not ready")}
+	case answer.Err != nil:
+		return verdict{reasonHook, s.warn(reasons.InitHookFailed.Warningf("The init hook failed, which holds the Node: %v", answer.Err))}
+	case !answer.Ready:
+		return verdict{reasonHook, "The init hook says: " + cmp.Or(answer.Message, "not ready")}
 	}
 	return opened
 }
@@ -45,7 +46,7 @@ func (s *nodeSync) askHook(ctx context.Context, instance *inventory.Instance) {
 	calls, node := s.hookState, s.node
 	calls.mu.Lock()
 	defer calls.mu.Unlock()
-	if calls.inFlight || calls.answer != nil && calls.answer.ready {
+	if calls.inFlight || calls.answer != nil && calls.answer.Ready {
 		return
 	}
 	if early := time.Until(calls.nextAt); early > 0 {
@@ -54,10 +55,10 @@ func (s *nodeSync) askHook(ctx context.Context, instance *inventory.Instance) {
 	}
 	calls.inFlight = true
 	go func() {
-		answer := s.hook.ask(ctx, node, &instance.Instance)
+		answer := s.hook.Ask(ctx, node, &instance.Instance)
 		calls.mu.Lock()
 		calls.inFlight, calls.answer = false, &answer
-		calls.nextAt = time.Now().Add(cmp.Or(answer.retryAfter, s.hook.cfg.RetryInterval))
+		calls.nextAt = time.Now().Add(cmp.Or(answer.RetryAfter, s.cfg.NodeInit.Hook.RetryInterval))
 		calls.mu.Unlock()
 		s.queue.Add(node.Name)
 	}()

@@ -25,7 +25,7 @@ const (
 // initialize takes a new Node as far through the gate as it can go now.
 func (s *nodeSync) initialize(ctx context.Context) error {
 	now := time.Now()
-	instance, err := instances.Match(ctx, s.inv, s.node, now.Add(-min(unmatchedMaxAge, now.Sub(s.firstSeen))))
+	instance, err := s.matcher.Read(ctx, s.node, now.Add(-min(unmatchedMaxAge, now.Sub(s.firstSeen))))
 	if err == nil && instance == nil {
 		return s.reportUnmatched(ctx)
 	}

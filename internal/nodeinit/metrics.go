@@ -16,8 +16,6 @@ var (
 	initDuration = metrics.Histogram("oxide_node_init_duration_seconds", "Time from a Node's creation to its release.",
 		[]float64{1, 2, 5, 10, 30, 60, 120, 300, 600, 900, 1800})
 	deadlines = metrics.CounterBy("oxide_node_init_deadlines_total", "Nodes that reached nodeInit.deadline.", "action", config.Hold, config.Release)
-	hookCalls = metrics.CounterBy("oxide_init_hook_requests_total", "Calls to the init hook.", "result", resultReady, resultNotReady, resultError)
-	hookTime  = metrics.Histogram("oxide_init_hook_duration_seconds", "Time that the init hook took to answer.", metrics.CallBuckets)
 )
 
 func init() {

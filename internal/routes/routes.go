@@ -3,19 +3,15 @@ package routes
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
-	"k8s.io/klog/v2"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
@@ -55,6 +51,7 @@ type Routes struct {
 	maxAge         time.Duration
 	api            *oxideapi.Client
 	inv            *inventory.Inventory
+	matcher        instances.Matcher
 	nodes          corelisters.NodeLister
 	events         *kube.Reporter
 
@@ -73,7 +70,7 @@ func New(cfg *config.Config, clusterCIDR string, period time.Duration, api *oxid
 	ranges, err := ParseClusterCIDR(clusterCIDR)
 	return &Routes{
 		settings: Settings{cfg.ClusterID, ranges}, clusterCIDRErr: err, router: cfg.Routes.Router, maxAge: passesPerRead * period,
-		api: api, inv: inv, nodes: nodes, events: events,
+		api: api, inv: inv, matcher: instances.NewMatcher(inv), nodes: nodes, events: events,
 	}
 }
 
@@ -181,131 +178,4 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 		return nil, err
 	}
 	return r.table.forUpstream(members), nil
-}
-
-// members finds the Nodes' instances. Upstream marks a Node without one NetworkUnavailable, so a
-// cache miss is read again, unless the Node has that condition already.
-func (r *Routes) members(ctx context.Context, nodes []*corev1.Node) ([]Member, error) {
-	if err := r.inv.List(ctx, time.Time{}); err != nil {
-		return nil, err
-	}
-	var missed []string
-	for _, node := range nodes {
-		if len(node.Spec.PodCIDRs) > 0 && !markedUnrouted(node) && instances.Cached(r.inv, node) == nil {
-			missed = append(missed, instances.Keys(node)...)
-		}
-	}
-	if err := r.inv.Refresh(ctx, time.Now(), missed...); err != nil {
-		return nil, err
-	}
-	members := make([]Member, len(nodes))
-	for i, node := range nodes {
-		members[i].Node = node
-		if cached := instances.Cached(r.inv, node); cached != nil {
-			var err error
-			if members[i].Instance, err = r.inv.WithNICs(ctx, cached.Id); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return members, nil
-}
-
-// read makes sure of a reading of the router that began after since and after our last write.
-func (r *Routes) read(ctx context.Context, members []Member, since time.Time) error {
-	if !r.stale.Load() && r.readAt.After(since) {
-		return nil
-	}
-	// Once found, the router's VPC stays, however the Nodes come and go.
-	vpcID := r.network.Router.VpcId
-	if vpcID == "" {
-		vpcID = MainVPC(members)
-	}
-	if vpcID == "" && !config.IsID(r.router) {
-		return off(reasons.RoutesOffForRouter, "no Node is an instance of the project, so it is not known in which VPC to look for router %s", r.router)
-	}
-	start := time.Now()
-	network, err := ReadNetwork(ctx, r.api, vpcID, r.router)
-	if err != nil {
-		return err
-	}
-	r.network, r.table, r.readAt = network, newTable(r.settings.ClusterID, network.Routes), start
-	r.stale.Store(false)
-	return nil
-}
-
-// withoutRoutes returns the routable members that lack a route.
-func (r *Routes) withoutRoutes(members []Member, report Report) []Member {
-	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool {
-		_, faulty := report.Faults[m.Node.Name]
-		return faulty || len(r.table.missing(m)) == 0
-	})
-}
-
-// createAll creates the members' missing routes, and returns how many members still lack one.
-func (r *Routes) createAll(ctx context.Context, members []Member, warnings map[string][]reasons.Warning) (left int, err error) {
-	var mu sync.Mutex
-	var group errgroup.Group
-	var routed, failures atomic.Int32
-	group.SetLimit(maxConcurrentCreates)
-	for _, m := range members {
-		if failures.Load() >= maxConcurrentCreates {
-			break
-		}
-		group.Go(func() error {
-			for _, route := range r.table.missing(m) {
-				if err := r.create(ctx, route); err != nil {
-					failures.Add(1)
-					mu.Lock()
-					defer mu.Unlock()
-					warnings[m.Node.Name] = append(warnings[m.Node.Name], reasons.RouteNotCreated.Warningf("Cannot create the route for %s: %v", route.Destination, err))
-					return err
-				}
-			}
-			routed.Add(1)
-			loop.Progress()
-			return nil
-		})
-	}
-	err = group.Wait()
-	return len(members) - int(routed.Load()), err
-}
-
-func (r *Routes) create(ctx context.Context, route oxideapi.Route) error {
-	r.stale.Store(true)
-	if err := r.api.CreateRoute(ctx, r.network.Router.Id, route); err != nil {
-		return err
-	}
-	klog.InfoS("Created a route", "name", route.Name, "destination", route.Destination, "instance", route.Instance)
-	return nil
-}
-
-// CreateRoute is left with Nodes that cannot be routed, and those that got their pod range as ListRoutes returned.
-func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovider.Route) error {
-	node, err := r.nodes.Get(string(route.TargetNode))
-	if err != nil {
-		return err
-	}
-	members, err := r.members(ctx, []*corev1.Node{node})
-	if err != nil {
-		return err
-	}
-	if fault, found := checkMember(r.settings, r.network, r.table, members[0]); found {
-		return fault
-	}
-	block := parsePodCIDR(route.DestinationCIDR)
-	if !slices.Contains(podCIDRs(node), block) {
-		return fmt.Errorf("%s is no longer the Node's pod range", block)
-	}
-	return r.create(ctx, r.table.newRoute(members[0], block))
-}
-
-// DeleteRoute deletes a route that ListRoutes returned.
-func (r *Routes) DeleteRoute(ctx context.Context, _ string, route *cloudprovider.Route) error {
-	r.stale.Store(true)
-	if err := r.api.DeleteRoute(ctx, route.Name); !oxideapi.IsNotFound(err) {
-		return err
-	}
-	// If that was a lost role, the next reading says so.
-	return nil
 }

@@ -1,4 +1,4 @@
-package nodeinit
+package hook
 
 import (
 	"encoding/json"
@@ -9,10 +9,10 @@ import (
 )
 
 func TestParseReply(t *testing.T) {
-	for body, want := range map[string]answer{
-		`{"ready": true, "extra": 1}` + "\r\n":                            {ready: true},
-		`{"ready": false, "message": " a\nb ", "retryAfterSeconds": 2.5}`: {message: "a b", retryAfter: 2500 * time.Millisecond},
-		`{"ready": false, "retryAfterSeconds": 1e300}`:                    {retryAfter: maxRetryAfter},
+	for body, want := range map[string]Answer{
+		`{"ready": true, "extra": 1}` + "\r\n":                            {Ready: true},
+		`{"ready": false, "message": " a\nb ", "retryAfterSeconds": 2.5}`: {Message: "a b", RetryAfter: 2500 * time.Millisecond},
+		`{"ready": false, "retryAfterSeconds": 1e300}`:                    {RetryAfter: maxRetryAfter},
 		`{"ready": false, "retryAfterSeconds": -1}`:                       {},
 	} {
 		if got := parseReply([]byte(body)); got != want {
@@ -23,7 +23,7 @@ func TestParseReply(t *testing.T) {
 		``, `ok`, `null`, `{}`, `{"Ready": true}`, `{"ready": "true"}`, `{"ready": true} {"ready": false}`,
 		`{"ready": true}` + strings.Repeat(" ", maxReplyBytes),
 	} {
-		if got := parseReply([]byte(body)); got.ready || got.err == nil {
+		if got := parseReply([]byte(body)); got.Ready || got.Err == nil {
 			t.Errorf("%.40s: got %+v", body, got)
 		}
 	}
@@ -35,14 +35,14 @@ func FuzzParseReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		got := parseReply(body)
 		var fields map[string]json.RawMessage
-		if got.ready && (got.err != nil || json.Unmarshal(body, &fields) != nil || string(fields["ready"]) != "true") {
+		if got.Ready && (got.Err != nil || json.Unmarshal(body, &fields) != nil || string(fields["ready"]) != "true") {
 			t.Fatalf("%q releases a Node", body)
 		}
-		if strings.ContainsAny(got.message, "\x00\r\n") || utf8.RuneCountInString(got.message) > maxMessageRunes {
-			t.Fatalf("message %q", got.message)
+		if strings.ContainsAny(got.Message, "\x00\r\n") || utf8.RuneCountInString(got.Message) > maxMessageRunes {
+			t.Fatalf("message %q", got.Message)
 		}
-		if got.retryAfter != 0 && (got.retryAfter < minRetryAfter || got.retryAfter > maxRetryAfter) {
-			t.Fatalf("retry after %v", got.retryAfter)
+		if got.RetryAfter != 0 && (got.RetryAfter < minRetryAfter || got.RetryAfter > maxRetryAfter) {
+			t.Fatalf("retry after %v", got.RetryAfter)
 		}
 	})
 }

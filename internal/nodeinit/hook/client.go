@@ -1,4 +1,5 @@
-package nodeinit
+// Package hook speaks the init hook protocol.
+package hook
 
 import (
 	"bytes"
@@ -19,12 +20,14 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
 const (
 	hookAPIVersion  = "init.oxide.computer/v1"
 	maxHookCalls    = 512
+	idleConnections = 48
 	maxReplyBytes   = 64 << 10
 	maxMessageRunes = 256
 	minRetryAfter   = 100 * time.Millisecond
@@ -51,55 +54,55 @@ type hookReply struct {
 	RetryAfterSeconds float64 `json:"retryAfterSeconds"`
 }
 
-// answer is the outcome of one call.
-type answer struct {
-	ready   bool
-	message string
-	// retryAfter is zero when the hook named no time.
-	retryAfter time.Duration
-	err        error
+// Answer is the outcome of one call.
+type Answer struct {
+	Ready   bool
+	Message string
+	// RetryAfter is zero when the hook named no time.
+	RetryAfter time.Duration
+	Err        error
 }
 
-// hook speaks the init hook protocol.
-type hook struct {
+// Client speaks the init hook protocol.
+type Client struct {
 	cfg    config.Hook
 	client *http.Client
 	slots  *semaphore.Weighted
 }
 
-func newHook(cfg config.Hook) *hook {
+func NewClient(cfg config.Hook) *Client {
 	if cfg.URL == nil {
 		return nil
 	}
-	transport := oxideapi.NewTransport(cfg.RootCAs, workers)
+	transport := oxideapi.NewTransport(cfg.RootCAs, idleConnections)
 	client := &http.Client{Transport: transport, Timeout: cfg.Timeout, CheckRedirect: oxideapi.RefuseRedirect}
-	return &hook{cfg: cfg, client: client, slots: semaphore.NewWeighted(maxHookCalls)}
+	return &Client{cfg: cfg, client: client, slots: semaphore.NewWeighted(maxHookCalls)}
 }
 
-func (h *hook) ask(ctx context.Context, node *corev1.Node, instance *oxide.Instance) answer {
+func (h *Client) Ask(ctx context.Context, node *corev1.Node, instance *oxide.Instance) Answer {
 	if err := h.slots.Acquire(ctx, 1); err != nil {
-		return answer{err: err}
+		return Answer{Err: err}
 	}
 	defer h.slots.Release(1)
 
 	start := time.Now()
 	body, err := h.post(ctx, node, instance)
 	hookTime.Observe(time.Since(start).Seconds())
-	a := answer{err: h.plain(err)}
+	a := Answer{Err: h.plain(err)}
 	if err == nil {
 		a = parseReply(body)
 	}
 	result := resultNotReady
-	if a.err != nil {
+	if a.Err != nil {
 		result = resultError
-	} else if a.ready {
+	} else if a.Ready {
 		result = resultReady
 	}
 	hookCalls.WithLabelValues(string(result)).Inc()
 	return a
 }
 
-func (h *hook) post(ctx context.Context, node *corev1.Node, instance *oxide.Instance) ([]byte, error) {
+func (h *Client) post(ctx context.Context, node *corev1.Node, instance *oxide.Instance) ([]byte, error) {
 	request := hookRequest{APIVersion: hookAPIVersion, Node: *node, Instance: instance}
 	request.Node.APIVersion, request.Node.Kind, request.Node.ManagedFields = "v1", "Node", nil
 	payload, err := json.Marshal(request)
@@ -127,7 +130,7 @@ func (h *hook) post(ctx context.Context, node *corev1.Node, instance *oxide.Inst
 
 // plain drops the URL, which may hold a secret, and the client's port, which
 // would make each failure a new message and so a new write to the Node.
-func (h *hook) plain(err error) error {
+func (h *Client) plain(err error) error {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		return fmt.Errorf("no answer within %v", h.cfg.Timeout)
 	}
@@ -140,20 +143,25 @@ func (h *hook) plain(err error) error {
 	return err
 }
 
-func parseReply(body []byte) answer {
+func parseReply(body []byte) Answer {
 	if len(body) > maxReplyBytes {
-		return answer{err: errors.New("its reply is larger than 64 KiB")}
+		return Answer{Err: errors.New("its reply is larger than 64 KiB")}
 	}
 	var reply hookReply
 	if err := exactjson.Unmarshal(body, &reply); err != nil {
-		return answer{err: fmt.Errorf("its reply is not the JSON expected: %s", kube.OneLine(err.Error(), maxMessageRunes))}
+		return Answer{Err: fmt.Errorf("its reply is not the JSON expected: %s", kube.OneLine(err.Error(), maxMessageRunes))}
 	}
 	if reply.Ready == nil {
-		return answer{err: errors.New(`its reply has no "ready"`)}
+		return Answer{Err: errors.New(`its reply has no "ready"`)}
 	}
-	a := answer{ready: *reply.Ready, message: kube.OneLine(reply.Message, maxMessageRunes)}
+	a := Answer{Ready: *reply.Ready, Message: kube.OneLine(reply.Message, maxMessageRunes)}
 	if seconds := min(reply.RetryAfterSeconds, maxRetryAfter.Seconds()); seconds > 0 {
-		a.retryAfter = max(minRetryAfter, time.Duration(seconds*float64(time.Second)))
+		a.RetryAfter = max(minRetryAfter, time.Duration(seconds*float64(time.Second)))
 	}
 	return a
 }
+
+var (
+	hookCalls = metrics.CounterBy("oxide_init_hook_requests_total", "Calls to the init hook.", "result", resultReady, resultNotReady, resultError)
+	hookTime  = metrics.Histogram("oxide_init_hook_duration_seconds", "Time that the init hook took to answer.", metrics.CallBuckets)
+)

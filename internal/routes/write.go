@@ -1,0 +1,93 @@
+package routes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/klog/v2"
+
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
+)
+
+// withoutRoutes returns the routable members that lack a route.
+func (r *Routes) withoutRoutes(members []Member, report Report) []Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool {
+		_, faulty := report.Faults[m.Node.Name]
+		return faulty || len(r.table.missing(m)) == 0
+	})
+}
+
+// createAll creates the members' missing routes, and returns how many members still lack one.
+func (r *Routes) createAll(ctx context.Context, members []Member, warnings map[string][]reasons.Warning) (left int, err error) {
+	var mu sync.Mutex
+	var group errgroup.Group
+	var routed, failures atomic.Int32
+	group.SetLimit(maxConcurrentCreates)
+	for _, m := range members {
+		if failures.Load() >= maxConcurrentCreates {
+			break
+		}
+		group.Go(func() error {
+			for _, route := range r.table.missing(m) {
+				if err := r.create(ctx, route); err != nil {
+					failures.Add(1)
+					mu.Lock()
+					defer mu.Unlock()
+					warnings[m.Node.Name] = append(warnings[m.Node.Name], reasons.RouteNotCreated.Warningf("Cannot create the route for %s: %v", route.Destination, err))
+					return err
+				}
+			}
+			routed.Add(1)
+			loop.Progress()
+			return nil
+		})
+	}
+	err = group.Wait()
+	return len(members) - int(routed.Load()), err
+}
+
+func (r *Routes) create(ctx context.Context, route oxideapi.Route) error {
+	r.stale.Store(true)
+	if err := r.api.CreateRoute(ctx, r.network.Router.Id, route); err != nil {
+		return err
+	}
+	klog.InfoS("Created a route", "name", route.Name, "destination", route.Destination, "instance", route.Instance)
+	return nil
+}
+
+// CreateRoute is left with Nodes that cannot be routed, and those that got their pod range as ListRoutes returned.
+func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovider.Route) error {
+	node, err := r.nodes.Get(string(route.TargetNode))
+	if err != nil {
+		return err
+	}
+	members, err := r.members(ctx, []*corev1.Node{node})
+	if err != nil {
+		return err
+	}
+	if fault, found := checkMember(r.settings, r.network, r.table, members[0]); found {
+		return fault
+	}
+	block := parsePodCIDR(route.DestinationCIDR)
+	if !slices.Contains(podCIDRs(node), block) {
+		return fmt.Errorf("%s is no longer the Node's pod range", block)
+	}
+	return r.create(ctx, r.table.newRoute(members[0], block))
+}
+
+// DeleteRoute deletes a route that ListRoutes returned.
+func (r *Routes) DeleteRoute(ctx context.Context, _ string, route *cloudprovider.Route) error {
+	r.stale.Store(true)
+	if err := r.api.DeleteRoute(ctx, route.Name); !oxideapi.IsNotFound(err) {
+		return err
+	}
+	// If that was a lost role, the next reading says so.
+	return nil
+}
