@@ -35,11 +35,20 @@ type Oxide struct {
 	QPS float64
 }
 
-// Nodes says what Nodes are told about their instances.
+// Nodes says how Nodes are matched, and what they are told about their instances.
 type Nodes struct {
 	Region, Zone      string
 	ExternalAddresses bool
 	OutOfServiceTaint bool
+	// TrustNames lets a Node's name match an instance even if its systemUUID is not that instance's ID.
+	TrustNames bool
+	// Ignore selects the Nodes that are not on this rack. It is nil if there are none.
+	Ignore labels.Selector
+}
+
+// Ignores reports whether a Node with these labels is to be left alone.
+func (n Nodes) Ignores(nodeLabels labels.Set) bool {
+	return n.Ignore != nil && n.Ignore.Matches(nodeLabels)
 }
 
 // NodeInit describes the gate that a new Node must pass.

@@ -26,6 +26,8 @@ func schema(c *Config, tokenFile *string) field {
 			"zone":              scalar(&c.Nodes.Zone, parseLabelValue),
 			"externalAddresses": scalar(&c.Nodes.ExternalAddresses, parseBool),
 			"outOfServiceTaint": scalar(&c.Nodes.OutOfServiceTaint, parseBool),
+			"trustNames":        scalar(&c.Nodes.TrustNames, parseBool),
+			"ignoreSelector":    scalar(&c.Nodes.Ignore, parseSelector),
 		}),
 		"nodeInit": section(map[string]field{
 			"selector": scalar(&c.NodeInit.Selector, parseSelector),

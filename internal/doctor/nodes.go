@@ -16,7 +16,7 @@ import (
 
 func (s *session) checkNodes(ctx context.Context) (findings []Finding) {
 	for _, node := range s.cluster().nodes {
-		instance := s.matcher.Cached(node)
+		instance := s.matcher.Cached(node).Own()
 		if instance == nil {
 			findings = append(findings, s.unmatched(ctx, node).about(node.Name))
 			continue

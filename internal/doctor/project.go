@@ -19,7 +19,7 @@ const maxLookups = 20
 
 func (s *session) checkProject(ctx context.Context) []Finding {
 	s.inv = inventory.New(ctx, s.api, s.cfg.Oxide.Project)
-	s.matcher = instances.NewMatcher(s.inv)
+	s.matcher = instances.NewMatcher(s.inv, s.cfg.Nodes)
 	switch err := s.inv.List(ctx, time.Time{}); {
 	case oxideapi.IsNotFound(err) || oxideapi.IsDenied(err):
 		return []Finding{fail("NoAccess", "Silo %s has no project %s, or the token's user has no role on it; Oxide answers both alike", s.firstCall.user.SiloName, s.cfg.Oxide.Project).
@@ -36,7 +36,7 @@ func (s *session) checkRightProject(ctx context.Context) []Finding {
 	var ours []*corev1.Node
 	var byName bool
 	for _, node := range s.cluster().nodes {
-		instance := s.matcher.Cached(node)
+		instance := s.matcher.Cached(node).Own()
 		if instance != nil && slices.Contains(instances.Keys(node), instance.Id) || instances.MatchedIn(node, project.ID) {
 			return []Finding{ok("Confirmed", "Node %s belongs to project %s", node.Name, project.Name)}
 		}

@@ -15,10 +15,7 @@ func (s *session) checkRoutes(ctx context.Context) []Finding {
 	if router == "" {
 		return []Finding{skip("NotConfigured", "routes.router is not set")}
 	}
-	var members []routes.Member
-	for _, node := range s.cluster().nodes {
-		members = append(members, routes.Member{Node: node, Instance: s.matcher.Cached(node)})
-	}
+	members := routes.MembersOf(s.cluster().nodes, s.matcher)
 	home := routes.MainVPC(members)
 	if home == "" && !config.IsID(router) {
 		return []Finding{skip("NoNodes", "No Node shows in which VPC to look for router %s", router)}

@@ -27,8 +27,9 @@ func (s *session) snapshot(ctx context.Context) (plan.Snapshot, error) {
 		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{},
 	}
 	for _, node := range c.nodes {
-		if id := instances.ID(node); id != "" {
-			snapshot.Nodes = append(snapshot.Nodes, plan.Node{Node: node, Instance: s.inv.Get(id)})
+		if instances.ID(node) != "" {
+			match := s.matcher.Cached(node)
+			snapshot.Nodes = append(snapshot.Nodes, plan.Node{Node: node, Instance: match.Instance, Disowned: match.Disowned()})
 		}
 	}
 	for _, slice := range c.slices {

@@ -19,6 +19,11 @@ const (
 	InstanceIDAnnotation = "oxide.computer/instance-id"
 	// ReleasedAnnotation holds the UID of a Node that has passed the gate, so that a copy of it has not.
 	ReleasedAnnotation = "oxide.computer/released"
+	// SystemUUIDAnnotation holds a systemUUID that is not the instance's ID, but is accepted as the Node's.
+	SystemUUIDAnnotation = "oxide.computer/system-uuid"
+	// SeenWithoutInstanceAnnotation marks a Node that was never matched, and whose kubelet ran while
+	// Oxide showed no instance for it. Its machine is somewhere else, so that absence proves no deletion.
+	SeenWithoutInstanceAnnotation = "oxide.computer/seen-without-instance"
 	// AdoptedAnnotation marks a Node whose kubelet keeps its own addresses.
 	AdoptedAnnotation = "oxide.computer/adopted"
 )

@@ -3,7 +3,6 @@ package instances
 import (
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -47,11 +46,10 @@ func unreadable(err error) *reasons.Warning {
 // cost nothing come first.
 func (i *Instances) confirmGone(ctx context.Context, node *corev1.Node) (bool, *reasons.Warning) {
 	// A Node may be kept for days, and is asked about at every sweep. So look at the poll's last list
-	// first, and pay for a fresh one only if that already shows the instance gone.
-	for _, maxAge := range []time.Duration{math.MaxInt64, recent} {
-		if missing, cause := i.missing(ctx, node, listedAfter(node, time.Now(), maxAge)); !missing {
-			return false, cause
-		}
+	// first, and pay for a fresh one only when nothing else speaks against a deletion.
+	created := CreatedBy(node, time.Now())
+	if missing, cause := i.missing(ctx, node, created); !missing {
+		return false, cause
 	}
 	project := i.inv.Project()
 	for _, key := range Keys(node) {
@@ -66,6 +64,9 @@ func (i *Instances) confirmGone(ctx context.Context, node *corev1.Node) (bool, *
 			return false, nil
 		}
 	}
+	if missing, cause := i.missing(ctx, node, time.Now().Add(-min(recent, time.Since(created)))); !missing {
+		return false, cause
+	}
 	if _, err := i.api.Project(ctx, project.ID); err != nil {
 		return false, unreadable(err)
 	}
@@ -78,7 +79,7 @@ func (i *Instances) missing(ctx context.Context, node *corev1.Node, since time.T
 	if err := i.inv.List(ctx, since); err != nil {
 		return false, unreadable(err)
 	}
-	if i.matcher.Cached(node) != nil {
+	if i.matcher.Cached(node).Instance != nil {
 		return false, nil
 	}
 	if cause := i.checkProject(node, i.inv.Project().ID); cause != nil {
@@ -99,15 +100,18 @@ func (i *Instances) checkProject(node *corev1.Node, projectID string) *reasons.W
 	if matchedIn := node.Annotations[ProjectIDAnnotation]; matchedIn != "" {
 		return keep(reasons.KeptInUnconfirmedProject, "it was matched in project %.36s, and the token now shows project %s", matchedIn, projectID)
 	}
+	if node.Annotations[SeenWithoutInstanceAnnotation] != "" {
+		return keep(reasons.KeptInUnconfirmedProject, "its kubelet has run while Oxide showed no instance for it, so it may be in a project that the token cannot see")
+	}
 	if nodes, err := i.nodes.List(labels.Everything()); err == nil && ProjectConfirmed(i.inv, nodes) {
 		return nil
 	}
 	return keep(reasons.KeptInUnconfirmedProject, "no Node's instance is in project %s, so it may be the wrong one", projectID)
 }
 
-// listedAfter is when a list must have begun to show absence: within maxAge, and after the Node.
-func listedAfter(node *corev1.Node, now time.Time, maxAge time.Duration) time.Time {
+// CreatedBy returns a time, no later than now, by which the Node had been made.
+// A reading of Oxide that began earlier cannot show that the Node has no instance.
+func CreatedBy(node *corev1.Node, now time.Time) time.Time {
 	// The creation time is cut to the second.
-	age := now.Sub(node.CreationTimestamp.Add(time.Second))
-	return now.Add(-max(0, min(maxAge, age)))
+	return now.Add(-max(0, now.Sub(node.CreationTimestamp.Add(time.Second))))
 }

@@ -24,6 +24,8 @@ const (
 	closeWatch = 30 * time.Second
 	// recent is how old a reading may be during that watch.
 	recent = 4 * time.Second
+	// goneFor is how long the proof of a deletion stands.
+	goneFor = 10 * time.Minute
 )
 
 // Instances answers upstream's node and node lifecycle controllers.
@@ -45,9 +47,9 @@ type Instances struct {
 var _ cloudprovider.InstancesV2 = (*Instances)(nil)
 
 // New returns an Instances.
-func New(api *oxideapi.Client, inv *inventory.Inventory, heartbeats *heartbeat.Tracker, nodes corelisters.NodeLister, events *kube.Reporter) *Instances {
+func New(api *oxideapi.Client, inv *inventory.Inventory, matcher Matcher, heartbeats *heartbeat.Tracker, nodes corelisters.NodeLister, events *kube.Reporter) *Instances {
 	return &Instances{
-		api: api, inv: inv, matcher: NewMatcher(inv), heartbeats: heartbeats, nodes: nodes, events: events,
+		api: api, inv: inv, matcher: matcher, heartbeats: heartbeats, nodes: nodes, events: events,
 		quietSince: cache.NewExpiring(), withheld: cache.NewExpiring(), confirmedGone: cache.NewExpiring(),
 	}
 }
@@ -64,14 +66,10 @@ func (i *Instances) InstanceExists(ctx context.Context, node *corev1.Node) (bool
 		return true, *cause
 	}
 	i.events.Standing(node)
-	if gone {
-		nodesGone.Inc()
-		i.confirmedGone.Set(node.Name, node.UID, closeWatch)
-	}
 	return !gone, nil
 }
 
-// ConfirmedGoneUID returns the UID of the Node of that name whose instance InstanceExists has just found deleted, or "".
+// ConfirmedGoneUID returns the UID of the Node of that name whose instance InstanceExists has found deleted, or "".
 func (i *Instances) ConfirmedGoneUID(name string) types.UID {
 	stored, _ := i.confirmedGone.Get(name)
 	uid, _ := stored.(types.UID)
@@ -84,6 +82,9 @@ func (i *Instances) deletable(node *corev1.Node) bool {
 	case node.DeletionTimestamp != nil:
 		// Only another's finalizer keeps it.
 		return false
+	case i.matcher.Cached(node).Disowned():
+		// Whatever becomes of the instance, the Node is another machine.
+		return false
 	case node.Spec.ProviderID != "":
 		return !Foreign(node)
 	}
@@ -93,19 +94,31 @@ func (i *Instances) deletable(node *corev1.Node) bool {
 }
 
 func (i *Instances) checkGone(ctx context.Context, node *corev1.Node) (gone bool, cause *reasons.Warning) {
-	if i.watchedClosely(node) {
+	if i.watchedClosely(node) && i.matcher.Cached(node).Instance != nil {
 		if err := i.inv.Refresh(ctx, time.Now().Add(-recent), Keys(node)...); err != nil {
 			return false, unreadable(err)
 		}
 	}
-	if i.matcher.Cached(node) != nil {
+	if i.matcher.Cached(node).Instance != nil {
 		return false, nil
+	}
+	if i.ConfirmedGoneUID(node.Name) == node.UID && !i.heartbeats.Renewing(node.Name) {
+		// Kubernetes has refused the deletion. The instance will not come back, so Oxide is not asked again.
+		return true, nil
 	}
 	if last, found := i.withheld.Get(node.UID); found {
 		cause, _ = last.(*reasons.Warning)
 		return false, cause
 	}
-	if gone, cause = i.confirmGone(ctx, node); cause != nil && cause.Reason != reasons.KeptWhileKubeletRuns {
+	gone, cause = i.confirmGone(ctx, node)
+	switch {
+	case gone:
+		nodesGone.Inc()
+		i.confirmedGone.Set(node.Name, node.UID, goneFor)
+	case cause == nil || cause.Reason == reasons.KeptWhileKubeletRuns:
+	case cause.Reason == reasons.KeptInUnconfirmedProject:
+		i.withheld.Set(node.UID, cause, closeWatch)
+	default:
 		i.withheld.Set(node.UID, cause, 2*recent)
 	}
 	return gone, cause
@@ -138,6 +151,6 @@ func (i *Instances) InstanceShutdown(ctx context.Context, node *corev1.Node) (bo
 }
 
 func (i *Instances) cachedShutDown(node *corev1.Node) bool {
-	instance := i.inv.Get(ID(node))
-	return instance != nil && instance.ShutDown()
+	instance := i.matcher.Cached(node).Own()
+	return ID(node) != "" && instance != nil && instance.ShutDown()
 }

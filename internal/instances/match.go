@@ -1,16 +1,49 @@
 package instances
 
 import (
-	"context"
+	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 )
+
+// Evidence is what ties a Node to an instance.
+type Evidence string
+
+// The kinds of Evidence, strongest first.
+const (
+	ByProviderID Evidence = "providerID"
+	BySystemUUID Evidence = "systemUUID"
+	ByName       Evidence = "name"
+)
+
+// Match says which machine a Node is.
+type Match struct {
+	// Instance is the one that the Node's providerID, systemUUID or name leads to, or nil. Act only on Own.
+	Instance *inventory.Instance
+	By       Evidence
+	// Mismatched means that the Node's systemUUID shows it to be another machine than its providerID or name says.
+	Mismatched bool
+	// Replacement is the instance on which a Mismatched Node's kubelet really runs, if the project has it.
+	Replacement *inventory.Instance
+	// Ignored means that nodes.ignoreSelector selects the Node.
+	Ignored bool
+}
+
+// Disowned reports that nothing may be done to the Node for the state of the Instance, or the other way round.
+func (m Match) Disowned() bool { return m.Mismatched || m.Ignored }
+
+// Own returns the instance that the Node is, or nil.
+func (m Match) Own() *inventory.Instance {
+	if m.Disowned() {
+		return nil
+	}
+	return m.Instance
+}
 
 // Keys returns the IDs and names by which a Node may find its instance, best first.
 func Keys(node *corev1.Node) []string {
@@ -20,10 +53,7 @@ func Keys(node *corev1.Node) []string {
 		}
 		return nil
 	}
-	var keys []string
-	if id := SystemUUID(node); id != "" {
-		keys = append(keys, id)
-	}
+	keys := systemUUIDs(node)
 	// An instance's name has no dot, so of a Node's name and its first label only one can match.
 	if label, _, _ := strings.Cut(node.Name, "."); config.IsName(label) {
 		keys = append(keys, label)
@@ -31,48 +61,57 @@ func Keys(node *corev1.Node) []string {
 	return keys
 }
 
-// SystemUUID returns the instance ID that the kubelet read from its firmware, or "".
-func SystemUUID(node *corev1.Node) string {
-	if id := strings.ToLower(strings.TrimSpace(node.Status.NodeInfo.SystemUUID)); config.IsID(id) {
-		return id
+// Identify matches a Node. find returns the project's instance with an ID or a name, or nil.
+func Identify(cfg config.Nodes, node *corev1.Node, find func(key string) *inventory.Instance) Match {
+	m := Match{Ignored: cfg.Ignores(node.Labels)}
+	if node.Spec.ProviderID == "" {
+		for _, key := range Keys(node) {
+			if m.Instance = find(key); m.Instance == nil {
+				continue
+			}
+			if m.By = BySystemUUID; key != m.Instance.Id {
+				m.By, m.Mismatched = ByName, !cfg.TrustNames && contradicts(node, m.Instance.Id)
+			}
+			break
+		}
+		return m
 	}
-	return ""
+
+	id := ID(node)
+	if id == "" {
+		return m
+	}
+	m.Instance, m.By = find(id), ByProviderID
+	// The first test spares nearly every Node the work of the others.
+	if node.Status.NodeInfo.SystemUUID == id || !contradicts(node, id) || SystemUUID(node) == canonicalUUID(AcceptedSystemUUID(node)) {
+		return m
+	}
+	for _, other := range systemUUIDs(node) {
+		m.Replacement = cmp.Or(m.Replacement, find(other))
+	}
+	// trustNames is for a rack whose systemUUIDs are not its instances' IDs. One that is an instance's ID counts anyway.
+	m.Mismatched = !cfg.TrustNames || m.Replacement != nil
+	return m
 }
 
 // Matcher finds Nodes' instances in the Inventory.
 type Matcher struct {
 	inv *inventory.Inventory
+	cfg config.Nodes
 }
 
 // NewMatcher returns a Matcher.
-func NewMatcher(inv *inventory.Inventory) Matcher {
-	return Matcher{inv}
+func NewMatcher(inv *inventory.Inventory, cfg config.Nodes) Matcher {
+	return Matcher{inv, cfg}
 }
 
-// Cached returns the Node's instance as the Inventory has it, or nil. It costs no call.
-func (m Matcher) Cached(node *corev1.Node) *inventory.Instance {
-	for _, key := range Keys(node) {
-		if instance := m.inv.Get(key); instance != nil {
-			if key == instance.Id {
-				m.inv.Pin()
-			}
-			return instance
-		}
+// Cached matches the Node against what the Inventory has. It costs no call.
+func (m Matcher) Cached(node *corev1.Node) Match {
+	match := Identify(m.cfg, node, m.inv.Get)
+	if match.Own() != nil && match.By != ByName {
+		m.inv.Pin()
 	}
-	return nil
-}
-
-// Read returns the Node's instance, or nil. An ID in the cache is enough. A
-// name, which may have been reused, or a miss must have been read after since.
-func (m Matcher) Read(ctx context.Context, node *corev1.Node, since time.Time) (*inventory.Instance, error) {
-	keys := Keys(node)
-	if instance := m.Cached(node); instance != nil && slices.Contains(keys, instance.Id) {
-		return instance, nil
-	}
-	if err := m.inv.Refresh(ctx, since, keys...); err != nil {
-		return nil, err
-	}
-	return m.Cached(node), nil
+	return match
 }
 
 // ProjectConfirmed reports a sign that the Inventory shows the cluster's own

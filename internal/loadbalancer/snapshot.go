@@ -41,9 +41,11 @@ func (c *Controller) oxideNodes() []plan.Node {
 	all, _ := c.caches.nodes.List(labels.Everything())
 	nodes := make([]plan.Node, 0, len(all))
 	for _, node := range all {
-		if id := instances.ID(node); id != "" {
+		if instances.ID(node) != "" {
+			match := instances.Identify(c.Config.Nodes, node, c.Inventory.Get)
 			nodes = append(nodes, plan.Node{
-				Node: node, Instance: c.Inventory.Get(id), Silent: c.Heartbeats.Silent(node.Name), LeaseOverdue: c.Heartbeats.Overdue(node.Name),
+				Node: node, Instance: match.Instance, Disowned: match.Disowned(),
+				Silent: c.Heartbeats.Silent(node.Name), LeaseOverdue: c.Heartbeats.Overdue(node.Name),
 				AttachBackoff: c.executor.InAttachBackoff(node.Name),
 			})
 		}

@@ -19,7 +19,7 @@ import (
 // adopt gives a providerID to a Node that has neither that nor the taint. It
 // looks only in the cache, so that virtual Nodes cost no call.
 func (s *nodeSync) adopt(ctx context.Context) error {
-	instance := s.matcher.Cached(s.node)
+	instance := s.matcher.Cached(s.node).Own()
 	if instance == nil || instance.NICs == nil {
 		return nil
 	}
@@ -44,8 +44,8 @@ func (s *nodeSync) adopt(ctx context.Context) error {
 // It asks for more than a name: a providerID is for ever, and ties the Node's life to the instance's.
 func Adoptable(node *corev1.Node, instance *inventory.Instance) bool {
 	// Names and private addresses repeat from project to project, so they cannot outweigh an ID.
-	if id := instances.SystemUUID(node); id != "" {
-		return id == instance.Id
+	if instances.SystemUUID(node) != "" {
+		return instances.RunsOn(node, instance.Id)
 	}
 	return slices.ContainsFunc(instances.IPs(node, corev1.NodeInternalIP), func(ip netip.Addr) bool {
 		return slices.ContainsFunc(instance.NICs, func(nic oxideapi.NIC) bool { return slices.Contains(nic.IPs, ip) })

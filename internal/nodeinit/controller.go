@@ -68,7 +68,7 @@ func New(cfg *config.Config, client kubernetes.Interface, nodes coreinformers.Ty
 	api *oxideapi.Client, inv *inventory.Inventory, events *kube.Reporter,
 ) (*Controller, error) {
 	c := &Controller{
-		cfg: cfg, client: client, nodes: nodes.Lister(), index: nodes.TypedInformer(), api: api, inv: inv, matcher: instances.NewMatcher(inv), events: events,
+		cfg: cfg, client: client, nodes: nodes.Lister(), index: nodes.TypedInformer(), api: api, inv: inv, matcher: instances.NewMatcher(inv, cfg.Nodes), events: events,
 		hook: hook.NewClient(cfg.NodeInit.Hook), queue: kube.NewQueue("oxide_node_init", loop), states: map[string]*state{},
 	}
 	inv.OnChange(func(id string) {

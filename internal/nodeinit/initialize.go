@@ -25,7 +25,11 @@ const (
 // initialize takes a new Node as far through the gate as it can go now.
 func (s *nodeSync) initialize(ctx context.Context) error {
 	now := time.Now()
-	instance, err := s.matcher.Read(ctx, s.node, now.Add(-min(unmatchedMaxAge, now.Sub(s.firstSeen))))
+	var err error
+	if match := s.matcher.Cached(s.node); match.Own() == nil || match.By == instances.ByName {
+		err = s.inv.Refresh(ctx, now.Add(-min(unmatchedMaxAge, now.Sub(s.firstSeen))), instances.Keys(s.node)...)
+	}
+	instance := s.matcher.Cached(s.node).Own()
 	if err == nil && instance == nil {
 		return s.reportUnmatched(ctx)
 	}
@@ -48,6 +52,7 @@ func (s *nodeSync) initialize(ctx context.Context) error {
 
 	patch := s.identity(instance, addresses)
 	patch.Annotations.Set(s.node.Annotations, instances.InstanceIDAnnotation, instance.Id)
+	patch.Annotations.Set(s.node.Annotations, instances.SystemUUIDAnnotation, instances.AcceptedSystemUUID(s.node))
 	// A copy of another Node must not keep that one's annotations.
 	patch.Annotations.Set(s.node.Annotations, instances.ReleasedAnnotation, "")
 	patch.Annotations.Set(s.node.Annotations, instances.AdoptedAnnotation, "")

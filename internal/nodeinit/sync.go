@@ -78,7 +78,7 @@ func (s *nodeSync) maintain(ctx context.Context) error {
 	if err := s.checkResize(ctx); err != nil {
 		return err
 	}
-	instance := s.matcher.Cached(s.node)
+	instance := s.matcher.Cached(s.node).Own()
 	if instance == nil {
 		s.reportMissing()
 		return nil

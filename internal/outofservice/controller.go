@@ -51,6 +51,7 @@ type Controller struct {
 	client     kubernetes.Interface
 	nodes      corelisters.NodeLister
 	inv        *inventory.Inventory
+	matcher    instances.Matcher
 	heartbeats *heartbeat.Tracker
 	events     *kube.Reporter
 	queue      kube.Queue
@@ -58,14 +59,14 @@ type Controller struct {
 
 // New returns a Controller. The informer must have instances.Indexers.
 func New(enabled bool, client kubernetes.Interface, nodes coreinformers.TypedNodeInformer,
-	inv *inventory.Inventory, heartbeats *heartbeat.Tracker, events *kube.Reporter,
+	inv *inventory.Inventory, matcher instances.Matcher, heartbeats *heartbeat.Tracker, events *kube.Reporter,
 ) (*Controller, error) {
 	c := &Controller{
-		enabled: enabled, client: client, nodes: nodes.Lister(), inv: inv, heartbeats: heartbeats, events: events,
+		enabled: enabled, client: client, nodes: nodes.Lister(), inv: inv, matcher: matcher, heartbeats: heartbeats, events: events,
 		queue: kube.NewQueue("oxide_out_of_service", loop),
 	}
 	consider := func(node *corev1.Node) {
-		if decide(enabled, node, inv.Get(instances.ID(node))) != none {
+		if decide(enabled, node, matcher.Cached(node)) != none {
 			c.queue.Add(node.Name)
 		}
 	}
@@ -91,14 +92,15 @@ func ours(taint corev1.Taint) bool {
 	return taint.Key == corev1.TaintNodeOutOfService && taint.Value == taintValue
 }
 
-// decide takes a nil instance when it is unknown.
-func decide(enabled bool, node *corev1.Node, instance *inventory.Instance) action {
+func decide(enabled bool, node *corev1.Node, match instances.Match) action {
+	instance := match.Own()
 	switch {
 	case slices.ContainsFunc(node.Spec.Taints, ours):
-		if kube.Ready(node) || instance != nil && !instance.ShutDown() {
+		if kube.Ready(node) || match.Disowned() || (instance != nil && !instance.ShutDown()) {
 			return remove
 		}
-	case enabled && !kube.Ready(node) && instance != nil && instance.ShutDown() && !kube.HasTaint(node, corev1.TaintNodeOutOfService):
+	case !enabled || instance == nil || match.By != instances.ByProviderID:
+	case !kube.Ready(node) && instance.ShutDown() && !kube.HasTaint(node, corev1.TaintNodeOutOfService):
 		return add
 	}
 	return none
@@ -109,17 +111,17 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	instance := c.inv.Get(instances.ID(node))
-	if decide(c.enabled, node, instance) == add {
+	match := c.matcher.Cached(node)
+	if decide(c.enabled, node, match) == add {
 		// The taint force-detaches volumes, which would corrupt them under a live VM.
-		if silent, err := c.awaitSilence(ctx, node, instance); !silent {
+		if silent, err := c.awaitSilence(ctx, node, match.Instance); !silent {
 			return err
 		}
-		if instance, err = c.inv.Read(ctx, instance.Id); err != nil {
+		if match.Instance, err = c.inv.Read(ctx, match.Instance.Id); err != nil {
 			return err
 		}
 	}
-	act := decide(c.enabled, node, instance)
+	act := decide(c.enabled, node, match)
 	if act == none {
 		return nil
 	}
@@ -132,9 +134,9 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	}
 	changes.WithLabelValues(string(act)).Inc()
 	if act == add {
-		c.events.Warn(node, reasons.OutOfService.Warningf("Instance %s is %s, so the Node is marked out of service", instance.Name, instance.RunState))
+		c.events.Warn(node, reasons.OutOfService.Warningf("Instance %s is %s, so the Node is marked out of service", match.Instance.Name, match.Instance.RunState))
 	} else {
-		c.events.Note(node, reasons.BackInService, "The instance is no longer shut down, so the out-of-service taint is lifted")
+		c.events.Note(node, reasons.BackInService, "The Node's machine is not shut down, so the out-of-service taint is lifted")
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ var companions = []companion{
 		return nodeinit.New(p.cfg, client, p.manager.SharedInformers.Core().V1().Nodes(), p.api, p.inv, p.reporter(name))
 	}},
 	{"oxide-out-of-service-controller", names.CloudNodeLifecycleController, func(p *Provider, name string, client kubernetes.Interface) (runner, error) {
-		return outofservice.New(p.cfg.Nodes.OutOfServiceTaint, client, p.manager.SharedInformers.Core().V1().Nodes(), p.inv, p.heartbeats, p.reporter(name))
+		return outofservice.New(p.cfg.Nodes.OutOfServiceTaint, client, p.manager.SharedInformers.Core().V1().Nodes(), p.inv, p.matcher, p.heartbeats, p.reporter(name))
 	}},
 	{servicesController, names.ServiceLBController, func(p *Provider, _ string, _ kubernetes.Interface) (runner, error) {
 		return p.services, nil

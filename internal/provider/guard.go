@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/transport"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/oxideccm/oxide-ccm/internal/instances"
@@ -21,43 +20,42 @@ import (
 // lose its taint because the old one passed the gate, nor be deleted in the old one's place.
 type guardedBuilder struct {
 	cloudprovider.ControllerClientBuilder
-	instances  *instances.Instances
-	writeGuard transport.WrapperFunc
+	provider *Provider
 }
 
 func (b guardedBuilder) ClientOrDie(name string) kubernetes.Interface {
 	access := b.ConfigOrDie(name)
-	access.Wrap(b.writeGuard)
+	access.Wrap(b.provider.election.GuardWrites)
 	// The suffix shows, in an audit log and to a test, that a call of upstream's came through here.
 	access.UserAgent += " guarded"
-	return guardedClient{kubernetes.NewForConfigOrDie(access), b.instances}
+	return guardedClient{kubernetes.NewForConfigOrDie(access), b.provider}
 }
 
 type guardedClient struct {
 	kubernetes.Interface
-	instances *instances.Instances
+	provider *Provider
 }
 
 func (c guardedClient) CoreV1() typedcorev1.CoreV1Interface {
-	return guardedCore{c.Interface.CoreV1(), c.instances}
+	return guardedCore{c.Interface.CoreV1(), c.provider}
 }
 
 type guardedCore struct {
 	typedcorev1.CoreV1Interface
-	instances *instances.Instances
+	provider *Provider
 }
 
 func (c guardedCore) Nodes() typedcorev1.NodeInterface {
-	return guardedNodes{c.CoreV1Interface.Nodes(), c.instances}
+	return guardedNodes{c.CoreV1Interface.Nodes(), c.provider}
 }
 
 type guardedNodes struct {
 	typedcorev1.NodeInterface
-	instances *instances.Instances
+	provider *Provider
 }
 
 func (n guardedNodes) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
-	options.Preconditions = &metav1.Preconditions{UID: new(n.instances.ConfirmedGoneUID(name))}
+	options.Preconditions = &metav1.Preconditions{UID: new(n.provider.instances.ConfirmedGoneUID(name))}
 	return n.NodeInterface.Delete(ctx, name, options)
 }
 
@@ -74,4 +72,12 @@ func (n guardedNodes) Patch(ctx context.Context, name string, kind types.PatchTy
 		return n.Get(ctx, name, metav1.GetOptions{ResourceVersion: "0"})
 	}
 	return n.NodeInterface.Patch(ctx, name, kind, data, options, subresources...)
+}
+
+// PatchStatus is how the route controller sets NetworkUnavailable, which it must not for an undecided Node.
+func (n guardedNodes) PatchStatus(ctx context.Context, name string, data []byte) (*corev1.Node, error) {
+	if podRoutes := n.provider.routes.Load(); podRoutes != nil && podRoutes.Undecided(name) {
+		return n.provider.manager.SharedInformers.Core().V1().Nodes().Lister().Get(name)
+	}
+	return n.NodeInterface.PatchStatus(ctx, name, data)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/routes"
 	"github.com/oxideccm/oxide-ccm/internal/version"
 )
 
@@ -41,10 +43,13 @@ type Provider struct {
 
 	api        *oxideapi.Client
 	inv        *inventory.Inventory
+	matcher    instances.Matcher
 	heartbeats *heartbeat.Tracker
 	instances  *instances.Instances
 	// services is nil when its controller is off.
 	services *loadbalancer.Controller
+	// routes is nil until upstream asks for them.
+	routes atomic.Pointer[routes.Routes]
 	// onExposures may be set until the controllers have been built.
 	onExposures func([]firewall.Exposure)
 	// startShared starts what the controllers share, once this process leads.
@@ -59,6 +64,7 @@ func New(ctx context.Context, cfg *config.Config, manager *appconfig.CompletedCo
 	buildInfo.WithLabelValues(version.String()).Set(1)
 	p := &Provider{cfg: cfg, manager: manager, election: election, api: oxideapi.New(cfg.Oxide, election.GuardWrites)}
 	p.inv = inventory.New(ctx, p.api, cfg.Oxide.Project)
+	p.matcher = instances.NewMatcher(p.inv, cfg.Nodes)
 
 	if err := cacheTrimmedNodes(manager.SharedInformers, cfg.NodeInit.Hook.URL != nil); err != nil {
 		return nil, err
@@ -68,12 +74,12 @@ func New(ctx context.Context, cfg *config.Config, manager *appconfig.CompletedCo
 		return nil, err
 	}
 	var err error
-	onOxide := func(node *corev1.Node) bool { return instances.ID(node) != "" }
+	onOxide := func(node *corev1.Node) bool { return instances.ID(node) != "" && !cfg.Nodes.Ignores(node.Labels) }
 	if p.heartbeats, err = heartbeat.New(manager.VersionedClient, nodes.Lister(), onOxide); err != nil {
 		return nil, fmt.Errorf("watching Node Leases: %w", err)
 	}
-	p.instances = instances.New(p.api, p.inv, p.heartbeats, nodes.Lister(), p.reporter("oxide-node-lifecycle"))
-	manager.ClientBuilder = guardedBuilder{manager.ClientBuilder, p.instances, election.GuardWrites}
+	p.instances = instances.New(p.api, p.inv, p.matcher, p.heartbeats, nodes.Lister(), p.reporter("oxide-node-lifecycle"))
+	manager.ClientBuilder = guardedBuilder{manager.ClientBuilder, p}
 	if err := p.buildServices(); err != nil {
 		return nil, err
 	}

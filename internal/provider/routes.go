@@ -15,5 +15,6 @@ func (p *Provider) Routes() (cloudprovider.Routes, bool) {
 	podRoutes := routes.New(p.cfg, shared.ClusterCIDR, shared.RouteReconciliationPeriod.Duration,
 		p.api, p.inv, p.manager.SharedInformers.Core().V1().Nodes().Lister(), p.reporter("oxide-routes"))
 	shared.ClusterCIDR = podRoutes.ClusterCIDR()
+	p.routes.Store(podRoutes)
 	return podRoutes, true
 }

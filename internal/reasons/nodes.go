@@ -8,6 +8,12 @@ var (
 	InstanceMissing = NodeEvent.add("InstanceNotFound", Fail,
 		"The project has no instance with a running Node's providerID.",
 		"Check the project. If the machine was rebuilt, delete the Node and restart its kubelet.")
+	AnotherMachine = NodeEvent.add("InstanceMismatch", Fail,
+		"The Node's systemUUID is not the ID of the instance that its name or providerID leads to. A new Node stays tainted, and a running one holds no address or route.",
+		"If it is not on this rack, select it with `nodes.ignoreSelector`. If it is that instance, set `nodes.trustNames: true`. Otherwise delete the Node and restart its kubelet.")
+	MachineReplaced = NodeEvent.add("InstanceMismatch", Fail,
+		"The Node's kubelet now runs on another instance than its providerID names, so the Node holds no address or route.",
+		"A providerID cannot be changed: delete the Node and restart its kubelet.")
 	InstanceLookupFailed = NodeEvent.add("InstanceLookupFailed", Fail,
 		"Oxide could not be read for a new Node, or the token shows a project of the same name in another silo.",
 		"It is retried. Check the token, the project and the network, or run `doctor`.")

@@ -11,12 +11,18 @@ var (
 	RoutesOffForNodes = NodeEvent.add("RoutesOff", Fail,
 		"Turning routes on would stop scheduling on a running Node that cannot be routed.",
 		"Fix what that Node's own Warning names. `doctor --cluster-cidr` lists every such Node.")
+	RoutesOffForMismatch = NodeEvent.add("RoutesOff", Fail,
+		"No Node's systemUUID is its instance's ID, so the routes are left as they are.",
+		"If the Nodes are those instances, set `nodes.trustNames: true`.")
 	TransitIPMissing = NodeEvent.add("TransitIPMissing", Fail,
 		"The primary NIC would drop the packets of the Node's pods.",
 		"Put the pod range in the primary NIC's `transit_ips`. An existing instance must be stopped for that.")
 	UnroutableWithoutInstance = NodeEvent.add("NodeUnroutable", Fail,
 		"The Node is no instance of the project.",
-		"Remove the Node, or use an overlay network instead of `routes.router`.")
+		"Remove the Node, select it with `nodes.ignoreSelector`, or use an overlay network instead of `routes.router`.")
+	UnroutableMismatch = NodeEvent.add("NodeUnroutable", Fail,
+		"The Node's systemUUID is not its instance's ID.",
+		"Do as its `InstanceMismatch` Warning says.")
 	UnroutableNIC = NodeEvent.add("NodeUnroutable", Fail,
 		"The instance's primary NIC is in another VPC than the router, or lacks the IP family of a pod range.",
 		"Replace the instance with one that has such a NIC.")

@@ -42,6 +42,9 @@ var (
 	MarkMissing = ServiceEvent.add("AddressNotInherited", Fail,
 		"The address in the status lacks this cluster's mark.",
 		"Restore `clusterID`, put that mark in the address's description, or recreate the Service.")
+	NoNodeIsItsInstance = ServiceEvent.add("InstanceMismatch", Fail,
+		"Every Node is mismatched or ignored, so the addresses are left where they are.",
+		"If the Nodes are their instances, set `nodes.trustNames: true`. Check `nodes.ignoreSelector` too.")
 	ProjectUnconfirmed = ServiceEvent.add("ProjectUnconfirmed", Fail,
 		"No Node's instance is in the project, so nothing is changed.",
 		"Set `oxide.project` or `OXIDE_PROJECT` to the Nodes' project, and use a token of its silo.")

@@ -12,6 +12,7 @@ import (
 	"github.com/oxidecomputer/oxide.go/oxide"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
@@ -21,6 +22,18 @@ import (
 type Member struct {
 	Node     *corev1.Node
 	Instance *inventory.Instance
+	// Mismatched means that the Node is another machine than its name or providerID says. It then has no Instance.
+	Mismatched bool
+}
+
+// MembersOf matches the Nodes, and leaves out those that are ignored. The instances' NICs may not have been read.
+func MembersOf(nodes []*corev1.Node, matcher instances.Matcher) (members []Member) {
+	for _, node := range nodes {
+		if match := matcher.Cached(node); !match.Ignored {
+			members = append(members, Member{Node: node, Instance: match.Own(), Mismatched: match.Mismatched})
+		}
+	}
+	return members
 }
 
 // Network is one reading of the router and its surroundings.

@@ -68,6 +68,8 @@ func checkMember(settings Settings, network Network, table table, m Member) (fau
 	}
 	nic := m.nic()
 	switch {
+	case m.Mismatched:
+		return unroutable(reasons.UnroutableMismatch, "the Node is not the machine that its name or providerID says")
 	case m.Instance == nil:
 		return unroutable(reasons.UnroutableWithoutInstance, "the Node is no instance of the project")
 	case nic.VPCID != network.Router.VpcId:

@@ -21,7 +21,7 @@ var podRange = netip.MustParsePrefix("10.244.1.0/24")
 func soundMember() Member {
 	node := &corev1.Node{Spec: corev1.NodeSpec{PodCIDRs: []string{podRange.String()}}}
 	node.Name = "w1.example.com"
-	return Member{node, &inventory.Instance{Instance: oxide.Instance{Name: "w1"}, NICs: []oxideapi.NIC{{
+	return Member{Node: node, Instance: &inventory.Instance{Instance: oxide.Instance{Name: "w1"}, NICs: []oxideapi.NIC{{
 		Primary: true, VPCID: "vpc", SubnetID: "subnet", IPs: []netip.Addr{netip.MustParseAddr("172.30.0.5")}, TransitIPs: sim.Prefixes("10.244.0.0/16"),
 	}}}}
 }

@@ -2,9 +2,11 @@ package routes
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
@@ -12,31 +14,43 @@ import (
 )
 
 // members finds the Nodes' instances. Upstream marks a Node without one NetworkUnavailable, so a
-// cache miss is read again, unless the Node has that condition already.
-func (r *Routes) members(ctx context.Context, nodes []*corev1.Node) ([]Member, error) {
+// cache miss must have been read since the Node was made, unless the Node has that condition already.
+//
+// A Node whose NICs cannot be read is left out, so that it holds up no other. nicErr then says why.
+func (r *Routes) members(ctx context.Context, nodes []*corev1.Node) (members []Member, nicErr, err error) {
 	if err := r.inv.List(ctx, time.Time{}); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var missed []string
-	for _, node := range nodes {
-		if len(node.Spec.PodCIDRs) > 0 && !markedUnrouted(node) && r.matcher.Cached(node) == nil {
-			missed = append(missed, instances.Keys(node)...)
+	var since time.Time
+	for _, m := range MembersOf(nodes, r.matcher) {
+		created := instances.CreatedBy(m.Node, time.Now())
+		if keys := instances.Keys(m.Node); m.Instance == nil && len(m.Node.Spec.PodCIDRs) > 0 && !markedUnrouted(m.Node) && !r.inv.ReadAt(keys...).After(created) {
+			missed, since = append(missed, keys...), time.Now()
 		}
 	}
-	if err := r.inv.Refresh(ctx, time.Now(), missed...); err != nil {
-		return nil, err
+	if err := r.inv.Refresh(ctx, since, missed...); err != nil {
+		return nil, nil, err
 	}
-	members := make([]Member, len(nodes))
-	for i, node := range nodes {
-		members[i].Node = node
-		if cached := r.matcher.Cached(node); cached != nil {
-			var err error
-			if members[i].Instance, err = r.inv.WithNICs(ctx, cached.Id); err != nil {
-				return nil, err
+
+	failures := 0
+	for _, m := range MembersOf(nodes, r.matcher) {
+		if m.Instance != nil {
+			if m.Instance, err = r.inv.WithNICs(ctx, m.Instance.Id); err != nil {
+				if failures++; failures >= maxUnreadableMembers || failures == len(nodes) {
+					return nil, nil, err
+				}
+				klog.ErrorS(err, "Leaving a Node's routes as they are", "node", m.Node.Name)
+				nicErr = err
+				continue
 			}
 		}
+		members = append(members, m)
 	}
-	return members, nil
+	if slices.ContainsFunc(members, func(m Member) bool { return m.Mismatched }) && MainVPC(members) == "" {
+		return nil, nil, off(reasons.RoutesOffForMismatch, "no Node is the machine that its name or providerID says")
+	}
+	return members, nicErr, nil
 }
 
 // read makes sure of a reading of the router that began after since and after our last write.

@@ -10,8 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/utils/ptr"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
@@ -32,6 +34,8 @@ const (
 	nodesToWarn = 10
 	// maxConcurrentCreates bounds the calls that are wasted when Oxide refuses every route.
 	maxConcurrentCreates = 16
+	// maxUnreadableMembers is how many Nodes' NICs may fail to be read before that counts as an outage.
+	maxUnreadableMembers = 3
 )
 
 var (
@@ -52,6 +56,7 @@ type Routes struct {
 	api            *oxideapi.Client
 	inv            *inventory.Inventory
 	matcher        instances.Matcher
+	ignored        func(labels.Set) bool
 	nodes          corelisters.NodeLister
 	events         *kube.Reporter
 
@@ -61,6 +66,8 @@ type Routes struct {
 	readAt  time.Time
 	// stale is set by every write to the router.
 	stale atomic.Bool
+	// undecided names the Nodes that the last pass neither routed nor found unroutable.
+	undecided atomic.Pointer[sets.Set[string]]
 }
 
 var _ cloudprovider.Routes = (*Routes)(nil)
@@ -70,7 +77,7 @@ func New(cfg *config.Config, clusterCIDR string, period time.Duration, api *oxid
 	ranges, err := ParseClusterCIDR(clusterCIDR)
 	return &Routes{
 		settings: Settings{cfg.ClusterID, ranges}, clusterCIDRErr: err, router: cfg.Routes.Router, maxAge: passesPerRead * period,
-		api: api, inv: inv, matcher: instances.NewMatcher(inv), nodes: nodes, events: events,
+		api: api, inv: inv, matcher: instances.NewMatcher(inv, cfg.Nodes), ignored: cfg.Nodes.Ignores, nodes: nodes, events: events,
 	}
 }
 
@@ -85,9 +92,9 @@ func (r *Routes) ClusterCIDR() string {
 
 // ListRoutes returns our routes, having created those that are missing.
 //
-// Upstream marks a Node NetworkUnavailable when CreateRoute fails, even for an
-// outage or a lost role, but after an error here it touches nothing and tries
-// again later. So all that can fail for a routable Node is done here.
+// Upstream marks a Node NetworkUnavailable when CreateRoute fails, even for an outage or a lost
+// role. So all that can fail for a routable Node is done here. After an error upstream touches
+// nothing, and tries again later. A failure for one Node is no error, but leaves that Node Undecided.
 func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Route, error) {
 	defer loop.Begin()()
 	var (
@@ -143,12 +150,16 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 		return nil, off(reasons.RoutesOffForClusterCIDR, "%v", r.clusterCIDRErr)
 	}
 	start := time.Now()
-	members, err := r.members(ctx, nodes)
+	members, nicErr, err := r.members(ctx, nodes)
 	if err != nil {
 		return nil, err
 	}
 	if err := r.read(ctx, members, start.Add(-r.maxAge)); err != nil {
 		return nil, err
+	}
+	if nicErr != nil && len(r.table.ours) == 0 {
+		// Routes are turned on only when every Node has been checked.
+		return nil, nicErr
 	}
 	report := Preflight(r.settings, r.network, members)
 	if len(report.Blockers) == 0 && len(r.withoutRoutes(members, report)) > 0 {
@@ -168,14 +179,27 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 		unroutable.Set(float64(len(report.Faults)))
 		return nil, reason
 	}
-	left, err := r.createAll(ctx, r.withoutRoutes(members, report), warnings)
+	unrouted := r.createAll(ctx, r.withoutRoutes(members, report), warnings)
 	// Set once in a pass: a scrape that caught a dip would restart the alert's timer.
-	unroutable.Set(float64(len(report.Faults) + left))
-	if err != nil {
-		return nil, err
-	}
+	unroutable.Set(float64(len(report.Faults) + unrouted.Len()))
 	if err := r.read(ctx, members, start.Add(-r.maxAge)); err != nil {
 		return nil, err
 	}
-	return r.table.forUpstream(members), nil
+
+	decided := slices.DeleteFunc(members, func(m Member) bool { return unrouted.Has(m.Node.Name) })
+	undecided := sets.New[string]()
+	for _, node := range nodes {
+		undecided.Insert(node.Name)
+	}
+	for _, m := range decided {
+		undecided.Delete(m.Node.Name)
+	}
+	r.undecided.Store(&undecided)
+	return r.table.forUpstream(nodes, decided, r.ignored), nil
+}
+
+// Undecided reports that upstream must not set the Node's NetworkUnavailable condition, either way: the Node
+// is ignored, or Oxide has failed us for it. ListRoutes lists routes for it that may not exist.
+func (r *Routes) Undecided(nodeName string) bool {
+	return ptr.Deref(r.undecided.Load(), nil).Has(nodeName)
 }

@@ -3,6 +3,8 @@ package routes
 import (
 	"net/netip"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	cloudprovider "k8s.io/cloud-provider"
@@ -46,7 +48,7 @@ func (t table) conflictingRoute(block netip.Prefix, instance string) string {
 // routeFor returns our route for one of a Node's pod ranges. While the Node's instance is unknown, any target will do.
 func (t table) routeFor(m Member, block netip.Prefix) (oxideapi.Route, bool) {
 	for _, route := range t.ours[m.Node.Name] {
-		if route.Destination == block && (m.Instance == nil || route.Instance == string(m.Instance.Name)) {
+		if route.Destination == block && !m.Mismatched && (m.Instance == nil || route.Instance == string(m.Instance.Name)) {
 			return route, true
 		}
 	}
@@ -72,16 +74,25 @@ func (t table) newRoute(m Member, block netip.Prefix) oxideapi.Route {
 	}
 }
 
-// forUpstream lists our routes, named by ID. One that serves no Node is a
-// blackhole with no target, which upstream deletes without blaming a Node.
-func (t table) forUpstream(members []Member) (listed []*cloudprovider.Route) {
-	inUse := sets.New[string]()
+// forUpstream lists our routes, named by ID. One that serves no Node is a blackhole with no target,
+// which upstream deletes without blaming a Node. A Node that is not among the members is
+// listed with every route that it wants, so that upstream makes none. Unless it is ignored, it keeps those that it has.
+func (t table) forUpstream(nodes []*corev1.Node, members []Member, ignored func(labels.Set) bool) (listed []*cloudprovider.Route) {
+	byName := make(map[string]Member, len(members))
 	for _, m := range members {
+		byName[m.Node.Name] = m
+	}
+	inUse := sets.New[string]()
+	for _, node := range nodes {
+		m, isMember := byName[node.Name]
+		if !isMember {
+			m = Member{Node: node, Mismatched: ignored(node.Labels)}
+		}
 		// Upstream compares ranges as text.
-		for _, text := range m.Node.Spec.PodCIDRs {
-			if route, found := t.routeFor(m, parsePodCIDR(text)); found {
+		for _, text := range node.Spec.PodCIDRs {
+			if route, found := t.routeFor(m, parsePodCIDR(text)); found || !isMember {
 				inUse.Insert(route.ID)
-				listed = append(listed, &cloudprovider.Route{Name: route.ID, TargetNode: types.NodeName(m.Node.Name), DestinationCIDR: text})
+				listed = append(listed, &cloudprovider.Route{Name: route.ID, TargetNode: types.NodeName(node.Name), DestinationCIDR: text})
 			}
 		}
 	}

@@ -7,7 +7,8 @@ import (
 
 var (
 	moves = metrics.CounterBy("oxide_loadbalancer_moves_total", "Moves of a Service's addresses to another holder, or back to their own.", "reason",
-		placement.InstanceDown, placement.NotReady, placement.Silent, placement.Draining, placement.NoEndpoint, placement.Excluded, placement.Uninitialized,
+		placement.InstanceDown, placement.NotReady, placement.Silent, placement.WrongMachine,
+		placement.Draining, placement.NoEndpoint, placement.Excluded, placement.Uninitialized,
 		placement.Selector, placement.NoFamily, placement.Full, placement.PortConflict, placement.Drift)
 	failoverDuration = metrics.Histogram("oxide_loadbalancer_failover_duration_seconds",
 		"Time from noticing a dead holder to a working address and a true status.", []float64{.1, .25, .5, 1, 2, 3, 5, 10, 30, 60, 300})

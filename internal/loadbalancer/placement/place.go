@@ -28,7 +28,12 @@ func Place(nodes []Node, groups []Group, reserved func(Port) bool) []Decision {
 	for i := range groups {
 		g := newGroupState(&groups[i], &decisions[i])
 		for _, node := range g.nodes {
-			p.groupsOn[node] = append(p.groupsOn[node], g)
+			if p.wrongMachine(node) {
+				// Even if the address has nowhere to go, it must not lead to a stranger's VM.
+				g.decision.WithdrawFrom = append(g.decision.WithdrawFrom, node)
+			} else {
+				p.groupsOn[node] = append(p.groupsOn[node], g)
+			}
 		}
 		if r := slices.IndexFunc(g.Ports, reserved); r >= 0 && g.takesHolderPorts() {
 			decisions[i] = Decision{Reason: PortReserved, NoBetterNode: true, WithdrawFrom: g.nodes, ConflictPort: g.Ports[r]}
@@ -61,6 +66,10 @@ func Place(nodes []Node, groups []Group, reserved func(Port) bool) []Decision {
 	return decisions
 }
 
+func (p *placer) wrongMachine(name string) bool {
+	return p.nodes[name] != nil && p.nodes[name].Fault == WrongMachine
+}
+
 // decide keeps the Group on its holder if that is good, and otherwise looks for a better Node.
 func (p *placer) decide(g *groupState) {
 	d := g.decision
@@ -77,6 +86,8 @@ func (p *placer) decide(g *groupState) {
 	switch {
 	case holder == "" && listed != "":
 		reason = cmp.Or(listedReason, Drift)
+	case holder == "" && slices.ContainsFunc(d.WithdrawFrom, p.wrongMachine):
+		reason = WrongMachine
 	case holder == "" && len(d.WithdrawFrom) > 0:
 		reason = PortConflict
 	case holder != "" && !holderListed && listed != "" && listedGrade == good:

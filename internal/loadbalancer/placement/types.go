@@ -36,7 +36,9 @@ const (
 	InstanceDown Reason = "instance_down"
 	NotReady     Reason = "not_ready"
 	// Silent means that its kubelet alone has stopped renewing its Lease.
-	Silent        Reason = "lease_overdue"
+	Silent Reason = "lease_overdue"
+	// WrongMachine means that the Node does not run on the instance that its providerID names.
+	WrongMachine  Reason = "wrong_machine"
 	Excluded      Reason = "excluded"
 	Uninitialized Reason = "uninitialized"
 	Selector      Reason = "selector"
@@ -55,7 +57,7 @@ const (
 
 // Dead reports that a holder in this state serves nothing.
 func (r Reason) Dead() bool {
-	return r == InstanceDown || r == NotReady || r == Silent
+	return r == InstanceDown || r == NotReady || r == Silent || r == WrongMachine
 }
 
 // Ineligible reports that a Node with this Fault is given no address. A draining one still is, as a last resort.
@@ -125,7 +127,7 @@ type Decision struct {
 	NoBetterNode bool
 	// RuledOut says why the other Nodes will not do, when NoBetterNode is set.
 	RuledOut []Reason
-	// WithdrawFrom names the Nodes whose addresses must leave its status at once, because it may not have its ports there.
+	// WithdrawFrom names the Nodes whose addresses must leave its status at once, because it may not have its ports there, or because they are the WrongMachine.
 	WithdrawFrom []string
 	// WaitForWithdrawal means that its status must not be written yet: another Group's status still has one of its ports.
 	WaitForWithdrawal bool

@@ -51,7 +51,7 @@ func (s *scene) snapshot(listedAt time.Time) Snapshot {
 		Services: s.services, EndpointSlices: s.endpoints, DeletedInstances: sets.New[string](), Jobs: map[JobKey]Job{},
 	}
 	for _, m := range s.machines {
-		snapshot.Nodes = append(snapshot.Nodes, Node{Node: m.node, Instance: m.instance, Silent: m.silent, LeaseOverdue: m.overdue, AttachBackoff: m.attachBackoff})
+		snapshot.Nodes = append(snapshot.Nodes, Node{Node: m.node, Instance: m.instance, Disowned: m.disowned, Silent: m.silent, LeaseOverdue: m.overdue, AttachBackoff: m.attachBackoff})
 		if m.instance == nil {
 			snapshot.DeletedInstances.Insert(instances.ID(m.node))
 		}

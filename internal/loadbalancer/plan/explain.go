@@ -12,6 +12,7 @@ var explanations = map[placement.Reason]string{
 	placement.InstanceDown:  "its instance is not running",
 	placement.NotReady:      "it is not Ready",
 	placement.Silent:        "its kubelet has stopped renewing its Lease",
+	placement.WrongMachine:  "it is not the machine that its providerID names",
 	placement.Excluded:      "it is labelled node.kubernetes.io/exclude-from-external-load-balancers",
 	placement.Uninitialized: "it is not initialized yet",
 	placement.Selector:      "it does not match " + request.AnnotationNodeSelector,

@@ -49,9 +49,10 @@ func (s *scheduler) scheduleFencing(n *Node) {
 	if n.Instance == nil {
 		return
 	}
+	mayFence := s.settings.FenceFailedHolder && !n.Disowned
 	var action Action
 	switch state := n.Instance.RunState; {
-	case state == oxide.InstanceStateFailed && s.settings.FenceFailedHolder && s.stuckOn.Has(n.Instance.Id):
+	case state == oxide.InstanceStateFailed && mayFence && s.stuckOn.Has(n.Instance.Id):
 		action = Fence{n}
 	case n.Annotations[RestartAnnotation] == "":
 		return

@@ -34,6 +34,34 @@ func excludedWith(value string) func(*machine) {
 	return func(m *machine) { m.node.Labels[corev1.LabelNodeExcludeBalancers] = value }
 }
 
+func TestTheWrongMachineHoldsNoAddress(t *testing.T) {
+	l := newLoop(t)
+	l.node("a").disowned = true
+	if result := l.pass(0, "status web [203.0.113.1]", "web is degraded"); len(result.Exposures[0].Holders) != 1 || result.Exposures[0].Holders[0].InstanceName == "a" {
+		t.Errorf("the firewall stays open to %v", result.Exposures[0].Holders)
+	}
+	l.end(StatusJob, nil)
+	l.publish(l.services[0], l.addresses[0])
+	l.pass(0, webMovesToB, "web is degraded")
+
+	decisions{
+		"with nowhere to go, it is detached": {func(s *scene) {
+			web, a := s.served("web", 443, "a")
+			s.publish(web, a)
+			for _, m := range s.machines {
+				m.notReady()
+			}
+			s.node("a").disowned = true
+		}, []string{"move web: detach 203.0.113.1 from a, status [203.0.113.1]", "web is pending, NoEligibleNode"}},
+		"if every Node seems wrong, nothing moves": {func(s *scene) {
+			s.served("web", 443, "a")
+			for _, m := range s.machines {
+				m.disowned = true
+			}
+		}, []string{"web is degraded, InstanceMismatch"}},
+	}.check(t)
+}
+
 func TestLeavingAHolder(t *testing.T) {
 	atOnce, planned, stays := []string{webMovesToB, "web is degraded"}, []string{"announce web on b", "web is degraded"}, []string{"web is served"}
 	decisions{

@@ -28,6 +28,8 @@ var drainTaints = []string{"karpenter.sh/disrupted", "ToBeDeletedByClusterAutosc
 func (n *Node) findFault() placement.Reason {
 	hasDrainTaint := slices.ContainsFunc(drainTaints, func(key string) bool { return kube.HasTaint(n.Node, key) })
 	switch {
+	case n.Disowned:
+		return placement.WrongMachine
 	case n.Instance == nil || !hasRunningVM(n.Instance.RunState):
 		return placement.InstanceDown
 	case !kube.Ready(n.Node):

@@ -34,6 +34,10 @@ func (c *cluster) checkPreconditions(project inventory.Project, uptime time.Dura
 	if len(c.nodes.all) > 0 && !slices.ContainsFunc(c.nodes.all, matchedHere) {
 		return reasons.ProjectUnconfirmed.Warningf("Nothing is changed because no Node's instance is in project %s", project.Name)
 	}
+	// If every Node seems to be the wrong machine, it is more likely that this rack's systemUUIDs are not what we expect.
+	if len(c.nodes.all) > 0 && !slices.ContainsFunc(c.nodes.all, func(n *Node) bool { return !n.Disowned }) {
+		return reasons.NoNodeIsItsInstance.Warningf("Nothing is changed because every Node is mismatched or ignored")
+	}
 	return nil
 }
 

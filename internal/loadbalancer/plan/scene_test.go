@@ -50,9 +50,9 @@ func newScene() *scene {
 
 // machine is a Node and its instance, which is nil once it is deleted.
 type machine struct {
-	node                           *corev1.Node
-	instance                       *inventory.Instance
-	silent, overdue, attachBackoff bool
+	node                                     *corev1.Node
+	instance                                 *inventory.Instance
+	silent, overdue, attachBackoff, disowned bool
 }
 
 // nodes adds healthy IPv4 Nodes.

@@ -43,6 +43,8 @@ type Node struct {
 	*corev1.Node
 	// Instance is nil when it has been deleted.
 	Instance *inventory.Instance
+	// Disowned means that the Node is mismatched or ignored, so Instance is some other machine.
+	Disowned bool
 	// Silent means that its kubelet has stopped renewing its Lease, while others have not.
 	Silent bool
 	// LeaseOverdue means that its Lease is overdue, even if the control plane is at fault.
