@@ -77,6 +77,9 @@ func run(ctx context.Context, opts *options.CloudControllerManagerOptions, logOp
 	if err != nil {
 		return err
 	}
+	if err := cloud.Serve(ctx); err != nil {
+		return err
+	}
 	ended := make(chan error, 1)
 	go func() { ended <- election.Run(ctx, cloud.Drain) }()
 	go func() {

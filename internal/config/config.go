@@ -4,9 +4,7 @@ package config
 import (
 	"crypto/x509"
 	"net/url"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -51,41 +49,6 @@ func (n Nodes) Ignores(nodeLabels labels.Set) bool {
 	return n.Ignore != nil && n.Ignore.Matches(nodeLabels)
 }
 
-// NodeInit describes the gate that a new Node must pass.
-type NodeInit struct {
-	Selector   labels.Selector
-	Hook       Hook
-	Conditions []string
-	Taints     Taints
-	Deadline   time.Duration
-	OnDeadline DeadlineAction
-}
-
-// Hook is the HTTP endpoint that says when a Node is ready.
-type Hook struct {
-	// URL is nil when there is no hook.
-	URL     *url.URL
-	RootCAs *x509.CertPool
-	// Token is nil when the hook takes none.
-	Token                  *Token
-	Timeout, RetryInterval time.Duration
-}
-
-// Taints are the extra taints that the gate honours.
-type Taints struct {
-	WaitFor, Remove []string
-	Add             []corev1.Taint
-}
-
-// DeadlineAction is what happens to a Node still held at the deadline.
-type DeadlineAction string
-
-// The values of nodeInit.onDeadline.
-const (
-	Hold    DeadlineAction = "hold"
-	Release DeadlineAction = "release"
-)
-
 // LoadBalancer holds the cluster-wide settings of Services.
 type LoadBalancer struct {
 	ReservedPorts ReservedPorts
@@ -109,12 +72,6 @@ func Default() *Config {
 	return &Config{
 		Oxide: Oxide{MaxInFlight: 32},
 		Nodes: Nodes{ExternalAddresses: true},
-		NodeInit: NodeInit{
-			Selector:   labels.Everything(),
-			Hook:       Hook{Timeout: 10 * time.Second, RetryInterval: 2 * time.Second},
-			Deadline:   15 * time.Minute,
-			OnDeadline: Hold,
-		},
 		LoadBalancer: LoadBalancer{ReservedPorts: ReservedPorts{
 			TCP: []PortRange{{22, 22}, {179, 179}, {2379, 2380}, {4240, 4240}, {6443, 6443}, {9345, 9345}, {10248, 10260}, {30000, 32767}, {50000, 50000}},
 			UDP: []PortRange{{4789, 4789}, {6081, 6081}, {8472, 8472}, {30000, 32767}, {51820, 51821}, {51871, 51871}},

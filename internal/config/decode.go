@@ -99,3 +99,13 @@ func list[T any](into *[]T, item func(*T) field) field {
 func scalars[T any](into *[]T, parse func(string) (T, error)) field {
 	return list(into, func(item *T) field { return scalar(item, parse) })
 }
+
+// atMost refuses a list of more than limit entries before it reads any.
+func atMost(limit int, list field) field {
+	return func(key string, value *yaml.Node) Problems {
+		if value.Kind == yaml.SequenceNode && len(value.Content) > limit {
+			return problem(key, fmt.Errorf("line %d: has %d entries, and may have %d", value.Line, len(value.Content), limit))
+		}
+		return list(key, value)
+	}
+}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -20,9 +19,13 @@ const fileKey = "--cloud-config"
 // Load reads the file at path, if any, and then the variables, which beat it.
 // The error is a Problems that lists everything wrong.
 func Load(path string, getenv func(string) string) (*Config, error) {
-	c := Default()
-	var tokenFile string
-	problems := decodeFile(path, schema(c, &tokenFile))
+	d := newDraft()
+	c, problems := d.Config, decodeFile(path, d.schema())
+	problems = append(problems, assign("oxide.caFile", d.caFile, &c.Oxide.RootCAs, readCAs)...)
+	for _, gate := range d.checkGates(&problems) {
+		problems = append(problems, gate.readFiles()...)
+		c.NodeInit.Gates = append(c.NodeInit.Gates, gate.Gate)
+	}
 
 	variable := func(name string) string {
 		// A Secret made from a file carries the file's byte order mark into a variable. Reading a string cannot fail.
@@ -37,17 +40,30 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 	case variable("OXIDE_TOKEN") != "":
 		problems = append(problems, assign("OXIDE_TOKEN", variable("OXIDE_TOKEN"), &c.Oxide.Token, FixedToken)...)
 	default:
-		problems = append(problems, assign("oxide.tokenFile", tokenFile, &c.Oxide.Token, TokenFromFile)...)
+		problems = append(problems, assign("oxide.tokenFile", d.tokenFile, &c.Oxide.Token, TokenFromFile)...)
 	}
 
 	problems.requireCredentials(c.Oxide)
-	problems.crossCheck(c.NodeInit)
 	if len(problems) > 0 {
 		return nil, problems
 	}
 	site := siteLabel(c.Oxide.Host.Hostname())
 	c.Nodes.Region, c.Nodes.Zone = cmp.Or(c.Nodes.Region, site), cmp.Or(c.Nodes.Zone, site)
 	return c, nil
+}
+
+// Validate checks the file at path by itself. It reads neither a variable nor any file that the
+// config names, so the Config that it returns has no credentials. The error is a Problems.
+func Validate(path string) (*Config, error) {
+	d := newDraft()
+	problems := decodeFile(path, d.schema())
+	for _, gate := range d.checkGates(&problems) {
+		d.NodeInit.Gates = append(d.NodeInit.Gates, gate.Gate)
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return d.Config, nil
 }
 
 // decodeFile gives the file at path, if any, to the schema.
@@ -97,31 +113,6 @@ func (p *Problems) requireCredentials(o Oxide) {
 	require(o.Host == nil, "oxide.host", "OXIDE_HOST")
 	require(o.Project == "", "oxide.project", "OXIDE_PROJECT")
 	require(o.Token == nil, "oxide.tokenFile", "OXIDE_TOKEN_FILE", "OXIDE_TOKEN")
-}
-
-func (p *Problems) crossCheck(init NodeInit) {
-	switch hook := init.Hook; {
-	case hook.URL == nil && (hook.Token != nil || hook.RootCAs != nil) && !p.mention("nodeInit.hook.url"):
-		p.add("nodeInit.hook.url", errors.New("is required when the hook has a tokenFile or caFile"))
-	case hook.URL != nil && hook.Token != nil && !IsConfidential(hook.URL):
-		p.add("nodeInit.hook.tokenFile", errors.New("a token is sent only over https or to loopback; change nodeInit.hook.url"))
-	}
-	for i, key := range init.Taints.Remove {
-		if key != "" && slices.Contains(init.Taints.WaitFor, key) {
-			p.add(fmt.Sprintf("nodeInit.taints.remove[%d]", i), fmt.Errorf("%q is in waitFor too, so the gate would wait for itself", key))
-		}
-	}
-	for i, taint := range init.Taints.Add {
-		key := fmt.Sprintf("nodeInit.taints.add[%d].key", i)
-		if taint.Key != "" && slices.Contains(init.Taints.Remove, taint.Key) {
-			p.add(key, fmt.Errorf("%q is in remove too", taint.Key))
-		}
-		for _, earlier := range init.Taints.Add[:i] {
-			if taint.Key != "" && earlier.MatchTaint(&taint) {
-				p.add(key, fmt.Errorf("%q is given twice with one effect", taint.Key))
-			}
-		}
-	}
 }
 
 // IsConfidential reports whether what is sent to the URL stays off the wire in the clear.

@@ -142,7 +142,7 @@ func TestATokenFollowsItsFileButNeverToNothing(t *testing.T) {
 			if err := os.WriteFile(path, []byte(step[0]), 0o600); err != nil {
 				t.Fatal(err)
 			}
-			time.Sleep(tokenMaxAge)
+			time.Sleep(reloadEvery)
 			if got := token.Value(); got != step[1] {
 				t.Errorf("after %q the token is %q", step[0], got)
 			}

@@ -1,22 +1,29 @@
 package config
 
-import (
-	"errors"
+// draft is a configuration as its file gives it. The files that it names have not been read, and its gates have not been compared.
+type draft struct {
+	*Config
+	tokenFile, caFile string
+	// shortForm is what the keys directly under nodeInit say, and gates the list beside them.
+	shortForm gateDraft
+	gates     []gateDraft
+}
 
-	"go.yaml.in/yaml/v3"
-	corev1 "k8s.io/api/core/v1"
-)
+func newDraft() *draft {
+	return &draft{Config: Default(), shortForm: gateDraft{Gate: newGate(), path: "nodeInit"}}
+}
 
-// schema lists every key of the cloud config. The Oxide token's file is only
-// named here, as a variable may replace it.
-func schema(c *Config, tokenFile *string) field {
-	hook, taints, reserved := &c.NodeInit.Hook, &c.NodeInit.Taints, &c.LoadBalancer.ReservedPorts
+// schema lists every key of the cloud config.
+func (d *draft) schema() field {
+	c, reserved := d.Config, &d.LoadBalancer.ReservedPorts
+	nodeInit := d.shortForm.fields()
+	nodeInit["gates"] = atMost(maxGates, list(&d.gates, namedGate))
 	return section(map[string]field{
 		"oxide": section(map[string]field{
 			"host":        scalar(&c.Oxide.Host, parseHost),
 			"project":     scalar(&c.Oxide.Project, ParseNameOrID),
-			"tokenFile":   scalar(tokenFile, verbatim),
-			"caFile":      scalar(&c.Oxide.RootCAs, readCAs),
+			"tokenFile":   scalar(&d.tokenFile, verbatim),
+			"caFile":      scalar(&d.caFile, verbatim),
 			"maxInFlight": scalar(&c.Oxide.MaxInFlight, parseCount),
 			"qps":         scalar(&c.Oxide.QPS, parseRate),
 		}),
@@ -29,24 +36,7 @@ func schema(c *Config, tokenFile *string) field {
 			"trustNames":        scalar(&c.Nodes.TrustNames, parseBool),
 			"ignoreSelector":    scalar(&c.Nodes.Ignore, parseSelector),
 		}),
-		"nodeInit": section(map[string]field{
-			"selector": scalar(&c.NodeInit.Selector, parseSelector),
-			"hook": section(map[string]field{
-				"url":           scalar(&hook.URL, parseURL),
-				"caFile":        scalar(&hook.RootCAs, readCAs),
-				"tokenFile":     scalar(&hook.Token, TokenFromFile),
-				"timeout":       scalar(&hook.Timeout, parseDuration),
-				"retryInterval": scalar(&hook.RetryInterval, parseDuration),
-			}),
-			"conditions": scalars(&c.NodeInit.Conditions, parseConditionType),
-			"taints": section(map[string]field{
-				"waitFor": scalars(&taints.WaitFor, parseTaintKey),
-				"remove":  scalars(&taints.Remove, parseTaintKey),
-				"add":     list(&taints.Add, taint),
-			}),
-			"deadline":   scalar(&c.NodeInit.Deadline, parseDuration),
-			"onDeadline": scalar(&c.NodeInit.OnDeadline, oneOf(Hold, Release)),
-		}),
+		"nodeInit": section(nodeInit),
 		"loadBalancer": section(map[string]field{
 			"reservedPorts": section(map[string]field{
 				"tcp": scalars(&reserved.TCP, parsePortRange),
@@ -58,22 +48,4 @@ func schema(c *Config, tokenFile *string) field {
 		"firewall": section(map[string]field{"manage": scalar(&c.Firewall.Manage, parseBool)}),
 		"routes":   section(map[string]field{"router": scalar(&c.Routes.Router, ParseNameOrID)}),
 	})
-}
-
-func taint(into *corev1.Taint) field {
-	fields := section(map[string]field{
-		"key":    scalar(&into.Key, parseTaintKey),
-		"value":  scalar(&into.Value, parseLabelValue),
-		"effect": scalar(&into.Effect, oneOf(corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)),
-	})
-	return func(key string, value *yaml.Node) Problems {
-		problems := fields(key, value)
-		if into.Key == "" && !problems.mention(key, key+".key") {
-			problems.add(key+".key", errors.New("is required"))
-		}
-		if into.Effect == "" && !problems.mention(key, key+".effect") {
-			problems.add(key+".effect", errors.New("is required: NoSchedule, PreferNoSchedule or NoExecute"))
-		}
-		return problems
-	}
 }

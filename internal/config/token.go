@@ -4,23 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
-	"time"
-
-	"k8s.io/klog/v2"
 )
-
-// tokenMaxAge bounds both how late a rotation is seen and how often the file is read.
-const tokenMaxAge = time.Second
 
 // Token is a bearer token, either fixed or read again from a file when that changes.
 type Token struct {
-	path string
-
-	mu      sync.Mutex
-	value   string
-	readAt  time.Time
-	failing bool
+	reloading[string]
 }
 
 // FixedToken returns a token that never changes.
@@ -29,35 +17,16 @@ func FixedToken(text string) (*Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Token{value: value}, nil
+	return &Token{reloading[string]{value: value}}, nil
 }
 
 // TokenFromFile returns a token that is read again when the file changes. The file must hold one now.
 func TokenFromFile(path string) (*Token, error) {
-	value, err := readToken(path)
-	if err != nil {
+	token := &Token{}
+	if err := token.load(path, func() (string, error) { return readToken(path) }); err != nil {
 		return nil, err
 	}
-	return &Token{path: path, value: value, readAt: time.Now()}, nil
-}
-
-// Value returns the last good token: a missing, empty or garbled file never replaces it.
-func (t *Token) Value() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.path == "" || time.Since(t.readAt) < tokenMaxAge {
-		return t.value
-	}
-	value, err := readToken(t.path)
-	switch {
-	case err != nil && !t.failing:
-		klog.ErrorS(err, "Keeping the previous token")
-	case err == nil && value != t.value:
-		klog.InfoS("Token file changed", "path", t.path)
-		t.value = value
-	}
-	t.readAt, t.failing = time.Now(), err != nil
-	return t.value
+	return token, nil
 }
 
 // String keeps the token out of logs.

@@ -143,13 +143,6 @@ func parseTaintKey(text string) (string, error) {
 	return checked(text, validation.IsQualifiedName(text))
 }
 
-func parseConditionType(text string) (string, error) {
-	if strings.EqualFold(text, InitializedCondition) {
-		return "", fmt.Errorf("%q is the condition that the gate itself sets", text)
-	}
-	return checked(text, validation.IsQualifiedName(text))
-}
-
 func parseGlob(text string) (string, error) {
 	if _, err := path.Match(text, ""); err != nil {
 		return "", fmt.Errorf("%q is not a name pattern such as ingress-*: %w", text, err)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 const listTimeout = 30 * time.Second
@@ -29,6 +30,8 @@ type cluster struct {
 	err      error
 	host, id string
 	nodes    []*corev1.Node
+	// refusals are the NodeWriteRefused events, if those may be read.
+	refusals []*corev1.Event
 	// services are the LoadBalancer Services, and slices the endpoints of the Local ones.
 	services []*corev1.Service
 	slices   []*discoveryv1.EndpointSlice
@@ -70,6 +73,12 @@ func (c *cluster) list(ctx context.Context, client kubernetes.Interface) (err er
 	if err != nil {
 		return err
 	}
+	// These are all that tells of a Node to which nothing can be written. Without them, one finding is less exact.
+	c.refusals, _ = listAll(ctx, func(ctx context.Context, options metav1.ListOptions) (*corev1.EventList, error) {
+		options.FieldSelector = "reason=" + reasons.NodeWriteRefused.Name
+		return client.CoreV1().Events(metav1.NamespaceDefault).List(ctx, options)
+	}, func(*corev1.Event) bool { return true })
+
 	local := sets.New[string]()
 	c.services, err = listAll(ctx, client.CoreV1().Services(metav1.NamespaceAll).List, func(service *corev1.Service) bool {
 		if request.FollowsEndpoints(service) {

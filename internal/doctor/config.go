@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/oxideccm/oxide-ccm/internal/config"
 )
 
@@ -31,16 +34,8 @@ func (s *session) checkConfig(context.Context) (findings []Finding) {
 
 // settings gives the values in force. It leaves out files, and all of the hook's URL that could hold a secret.
 func settings(cfg *config.Config) map[string]string {
-	init, balancer := cfg.NodeInit, cfg.LoadBalancer
-	hook := ""
-	if url := init.Hook.URL; url != nil {
-		hook = url.Scheme + "://" + url.Host
-	}
-	var added []string
-	for _, taint := range init.Taints.Add {
-		added = append(added, taint.ToString())
-	}
-	return map[string]string{
+	balancer := cfg.LoadBalancer
+	all := map[string]string{
 		"oxide.host":                     cfg.Oxide.Host.String(),
 		"oxide.project":                  cfg.Oxide.Project,
 		"oxide.maxInFlight":              fmt.Sprint(cfg.Oxide.MaxInFlight),
@@ -50,16 +45,8 @@ func settings(cfg *config.Config) map[string]string {
 		"nodes.zone":                     cfg.Nodes.Zone,
 		"nodes.externalAddresses":        fmt.Sprint(cfg.Nodes.ExternalAddresses),
 		"nodes.outOfServiceTaint":        fmt.Sprint(cfg.Nodes.OutOfServiceTaint),
-		"nodeInit.selector":              init.Selector.String(),
-		"nodeInit.hook.url":              hook,
-		"nodeInit.hook.timeout":          init.Hook.Timeout.String(),
-		"nodeInit.hook.retryInterval":    init.Hook.RetryInterval.String(),
-		"nodeInit.conditions":            strings.Join(init.Conditions, ","),
-		"nodeInit.taints.waitFor":        strings.Join(init.Taints.WaitFor, ","),
-		"nodeInit.taints.remove":         strings.Join(init.Taints.Remove, ","),
-		"nodeInit.taints.add":            strings.Join(added, ","),
-		"nodeInit.deadline":              init.Deadline.String(),
-		"nodeInit.onDeadline":            string(init.OnDeadline),
+		"nodes.trustNames":               fmt.Sprint(cfg.Nodes.TrustNames),
+		"nodes.ignoreSelector":           selectorText(cfg.Nodes.Ignore),
 		"loadBalancer.reservedPorts.tcp": portList(balancer.ReservedPorts.TCP),
 		"loadBalancer.reservedPorts.udp": portList(balancer.ReservedPorts.UDP),
 		"loadBalancer.adoptable":         strings.Join(balancer.Adoptable, ","),
@@ -67,6 +54,50 @@ func settings(cfg *config.Config) map[string]string {
 		"firewall.manage":                fmt.Sprint(cfg.Firewall.Manage),
 		"routes.router":                  cfg.Routes.Router,
 	}
+	addGateSettings(all, "nodeInit.", cfg.NodeInit.ShortForm)
+	for _, gate := range cfg.NodeInit.Gates {
+		addGateSettings(all, "nodeInit.gates."+gate.Name+".", gate)
+	}
+	return all
+}
+
+func addGateSettings(all map[string]string, prefix string, gate config.Gate) {
+	conditions := make([]string, len(gate.Conditions))
+	for i, condition := range gate.Conditions {
+		conditions[i] = strings.TrimSuffix(condition.String(), "=True")
+	}
+	for key, value := range map[string]string{
+		"selector":             selectorText(gate.Selector),
+		"hook.url":             gate.Hook.Origin(),
+		"hook.timeout":         gate.Hook.Timeout.String(),
+		"hook.retryInterval":   gate.Hook.RetryInterval.String(),
+		"hook.allowedPrefixes": strings.Join(gate.Hook.AllowedPrefixes, ","),
+		"conditions":           strings.Join(conditions, ","),
+		"taints.waitFor":       strings.Join(gate.Taints.WaitFor, ","),
+		"taints.remove":        strings.Join(gate.Taints.Remove, ","),
+		"taints.add":           taintList(gate.Taints.Add),
+		"taints.keep":          taintList(gate.Taints.Keep),
+		"deadline":             gate.Deadline.String(),
+		"onDeadline":           string(gate.OnDeadline),
+		"recheckOnBoot":        fmt.Sprint(gate.RecheckOnBoot),
+	} {
+		all[prefix+key] = value
+	}
+}
+
+func selectorText(selector labels.Selector) string {
+	if selector == nil {
+		return ""
+	}
+	return selector.String()
+}
+
+func taintList(taints []corev1.Taint) string {
+	texts := make([]string, len(taints))
+	for i, taint := range taints {
+		texts[i] = taint.ToString()
+	}
+	return strings.Join(texts, ",")
 }
 
 func portList(ranges []config.PortRange) string {

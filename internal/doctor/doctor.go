@@ -14,6 +14,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	nodeplan "github.com/oxideccm/oxide-ccm/internal/nodeinit/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -38,9 +39,14 @@ type session struct {
 	// lookups counts the reads of single instances.
 	lookups int
 
+	// nodes is what the node controller would know of each Node.
+	nodes []nodeplan.Snapshot
+
 	pools     map[addresses.PoolKey]oxideapi.Pool
 	linked    map[oxideapi.Kind][]oxideapi.LinkedPool
 	forecasts []plan.Forecast
+	// held lists the addresses that are attached to each instance, by its ID.
+	held      map[string][]string
 	unclaimed []oxideapi.Address
 }
 
@@ -63,6 +69,9 @@ var checks = []check{
 	{"right-project", []string{"project", "kubernetes"}, (*session).checkRightProject},
 	{"pools", []string{"token"}, (*session).checkPools},
 	{"nodes", []string{"right-project"}, (*session).checkNodes},
+	{"topology", []string{"nodes"}, (*session).checkTopology},
+	{"gates", []string{"nodes"}, (*session).checkGates},
+	{"hooks", []string{"config", "kubernetes"}, (*session).checkHooks},
 	{"services", []string{"nodes"}, (*session).checkServices},
 	{"firewall", []string{"services"}, (*session).checkFirewall},
 	{"migration", []string{"services"}, (*session).checkMigration},
@@ -73,10 +82,17 @@ var checks = []check{
 func Run(ctx context.Context, options Options) Report {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	s := newSession(ctx, options)
+	return newReport(s.run(ctx, checks), s.cfg)
+}
+
+func newSession(ctx context.Context, options Options) *session {
 	s := &session{Options: options, cluster: sync.OnceValue(func() cluster { return readCluster(ctx, options) })}
 	go s.cluster()
+	return s
+}
 
-	var findings []Finding
+func (s *session) run(ctx context.Context, checks []check) (findings []Finding) {
 	// blockedBy maps a check to the failed one that it is, or that it rests on.
 	blockedBy := map[string]string{}
 	for _, c := range checks {
@@ -95,7 +111,7 @@ func Run(ctx context.Context, options Options) Report {
 			findings = append(findings, finding)
 		}
 	}
-	return newReport(findings, s.cfg)
+	return findings
 }
 
 // readOnly is a transport that lets nothing but reads out, whatever a check may come to call.

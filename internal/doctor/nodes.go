@@ -3,33 +3,29 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
-	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
-	"github.com/oxideccm/oxide-ccm/internal/nodeinit"
+	nodeplan "github.com/oxideccm/oxide-ccm/internal/nodeinit/plan"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
+// joinTime is far longer than a running controller takes to write to a new Node.
+const joinTime = time.Minute
+
 func (s *session) checkNodes(ctx context.Context) (findings []Finding) {
-	for _, node := range s.cluster().nodes {
-		instance := s.matcher.Cached(node).Own()
-		if instance == nil {
-			findings = append(findings, s.unmatched(ctx, node).about(node.Name))
-			continue
-		}
-		// The first call reads the NICs of the whole project.
-		instance, err := s.inv.WithNICs(ctx, instance.Id)
-		switch {
-		case err != nil:
-			return []Finding{unreadable("the instances' NICs", err)}
-		case instance == nil:
-			findings = append(findings, s.unmatched(ctx, node).about(node.Name))
-		default:
-			findings = append(findings, s.matched(ctx, node, instance).about(node.Name))
+	if err := s.readNodes(ctx, true); err != nil {
+		return []Finding{unreadable("the instances' NICs", err)}
+	}
+	for _, snapshot := range s.nodes {
+		for _, finding := range s.nodeFindings(ctx, snapshot) {
+			findings = append(findings, finding.about(snapshot.Node.Name))
 		}
 	}
 	if len(findings) == 0 {
@@ -38,66 +34,82 @@ func (s *session) checkNodes(ctx context.Context) (findings []Finding) {
 	return findings
 }
 
-func (s *session) unmatched(ctx context.Context, node *corev1.Node) Finding {
-	project := s.inv.Project().Name
-	if instances.Foreign(node) {
-		return fromWarning("", nodeinit.ForeignWarning(node))
+// nodeFindings words a Node's Status.
+func (s *session) nodeFindings(ctx context.Context, snapshot nodeplan.Snapshot) []Finding {
+	node, match, status := snapshot.Node, snapshot.Match, nodeplan.Describe(snapshot, time.Now())
+	if match.Ignored {
+		return []Finding{ok("Ignored", "nodes.ignoreSelector selects it")}
 	}
-	if other := s.otherProject(ctx, node); other != "" {
-		return fail("OtherProject", "Its instance is in project %s, not %s", other, project).withRemedy("One controller serves one project: create the instance there, or remove the Node.")
+	if match.Instance == nil && status.State != nodeplan.Blocked {
+		if other := s.otherProject(ctx, node); other != "" {
+			return []Finding{fail("OtherProject", "Its instance is in project %s, not %s", other, snapshot.Project.Name).
+				withRemedy("One controller serves one project: create the instance there, remove the Node, or select it with nodes.ignoreSelector.")}
+		}
 	}
+
+	cause, stored := status.Cause, kube.Condition(node, config.InitializedCondition)
+	untouched := stored.Type == "" && time.Since(status.Since) < joinTime
 	switch {
-	case node.Spec.ProviderID != "":
-		return fromWarning("", reasons.InstanceMissing.Warningf("Project %s has no instance %s; if that was deleted, the Node is too once its kubelet is silent",
-			project, instances.ID(node)))
-	case kube.Uninitialized(node):
-		return fromWarning("", nodeinit.UnmatchedWarning(node, project))
+	case status.State == nodeplan.Ignored && cause.Reason == nil:
+		return []Finding{leftAlone(node)}
+	case cause.Reason == nil || (cause.Reason == reasons.WaitingForController && untouched):
+		return []Finding{matched(match, status, stored)}
+	case cause.Reason == reasons.InstanceMissing:
+		cause.Detail += "; if that was deleted, the Node is too once its kubelet is silent"
+	case cause.Reason == reasons.WaitingForController && stored.Status == corev1.ConditionFalse:
+		cause.Detail += ". It last said: " + stored.Message
 	}
+	if status.Tainted {
+		cause.Detail = fmt.Sprintf("It has been held since %s. %s", timestamp(status.Since), cause.Detail)
+	}
+	findings := []Finding{fromWarning("", cause)}
+	for _, warning := range status.Warnings {
+		if warning.Reason != cause.Reason {
+			findings = append(findings, fromWarning("", warning))
+		}
+	}
+	return findings
+}
+
+func leftAlone(node *corev1.Node) Finding {
 	remedy := "set spec.providerID to oxide://<instance UUID>."
-	if nodeinit.KeepsOwnAddresses(node) {
+	if nodeplan.KeepsOwnAddresses(node) {
 		remedy = "annotate it " + instances.AdoptedAnnotation + "=true and then " + remedy
 	}
-	return warn("NoInstance", "It matches no instance and asks for no cloud provider, so it is left alone").withRemedy("If it runs on Oxide, " + remedy)
+	return warn("NoInstance", "It matches no instance and asks for no cloud provider, so it is left alone").
+		withRemedy("If it runs on Oxide, " + remedy + " If not, select it with nodes.ignoreSelector.")
 }
 
-func (s *session) matched(ctx context.Context, node *corev1.Node, instance *inventory.Instance) Finding {
-	if node.Spec.ProviderID == "" && !kube.Uninitialized(node) && !nodeinit.Adoptable(node, instance) {
-		return fromWarning("", nodeinit.NotAdoptedWarning(instance))
-	}
-	if !nodeinit.KeepsOwnAddresses(node) {
-		if err := s.nodeIPFault(ctx, node, instance); err != nil {
-			return fromWarning("", nodeinit.NodeIPWarning(instance, err))
-		}
-	}
-	if gate := kube.Condition(node, config.InitializedCondition); kube.Uninitialized(node) && gate.Status == corev1.ConditionFalse {
-		held := fmt.Sprintf("It matches instance %s, and has been held since %s", instance.Name, timestamp(gate.LastTransitionTime.Time))
-		if reason := reasons.Named(gate.Reason); reason != nil && reason.Subject == reasons.NodeCondition {
-			return fromWarning("", reason.Warningf("%s: %s", held, gate.Message))
-		}
-		// The checks above have found that cause gone.
-		return warn(gate.Reason, "%s, for a cause that no longer holds", held).withRemedy("If this lasts, check that the controller is running.")
-	}
-	reason, by := "MatchedByName", "name"
-	switch instance.Id {
-	case instances.ID(node):
-		reason, by = "MatchedByProviderID", "providerID"
-	case instances.SystemUUID(node):
-		reason, by = "MatchedBySystemUUID", "systemUUID"
-	}
-	return ok(reason, "Matches instance %s (%s) by %s", instance.Name, instance.RunState, by)
+var matchReasons = map[instances.Evidence]string{
+	instances.ByProviderID: "MatchedByProviderID", instances.BySystemUUID: "MatchedBySystemUUID", instances.ByName: "MatchedByName",
 }
 
-func (s *session) nodeIPFault(ctx context.Context, node *corev1.Node, instance *inventory.Instance) error {
-	if !s.cfg.Nodes.ExternalAddresses {
-		_, err := instances.Addresses(node, instance, nil)
-		return err
+// matched is for a Node that has its instance, and that nothing holds.
+func matched(match instances.Match, status nodeplan.Status, stored corev1.NodeCondition) Finding {
+	if slices.ContainsFunc(status.Gates, func(p nodeplan.Progress) bool { return p.Outcome == nodeplan.AtDeadline }) {
+		return fromWarning("", reasons.ReleasedAtDeadline.Warningf("%s", stored.Message))
 	}
-	// Ephemeral addresses cost a call per Node, so they are read only if nothing else explains --node-ip.
-	_, fault := instances.Addresses(node, instance, instances.IPs(node, corev1.NodeExternalIP))
-	if fault != nil && s.mayLookUp() {
-		if external, err := s.api.ExternalIPs(ctx, instance.Id); err == nil {
-			_, fault = instances.Addresses(node, instance, external.Ephemeral)
+	return ok(matchReasons[match.By], "Matches instance %s (%s) by %s", match.Instance.Name, match.Instance.RunState, match.By)
+}
+
+// checkTopology finds Nodes in another zone or region than a new Node would be put in.
+func (s *session) checkTopology(context.Context) (findings []Finding) {
+	for _, label := range []struct{ key, setting, want string }{
+		{corev1.LabelTopologyRegion, "nodes.region", s.cfg.Nodes.Region}, {corev1.LabelTopologyZone, "nodes.zone", s.cfg.Nodes.Zone},
+	} {
+		byValue := map[string][]string{}
+		for _, snapshot := range s.nodes {
+			if value := snapshot.Node.Labels[label.key]; value != "" && value != label.want && snapshot.Match.Own() != nil {
+				byValue[value] = append(byValue[value], snapshot.Node.Name)
+			}
+		}
+		for _, value := range slices.Sorted(maps.Keys(byValue)) {
+			findings = append(findings, warn("TopologyDiffers", "It is %s on %s, but %s gives new Nodes %s", value, firstFew(byValue[value]), label.setting, label.want).
+				withRemedy("The scheduler takes those for different places. Unless that is meant, change the setting back, or remove the label so that it is set again.").about(label.key))
 		}
 	}
-	return fault
+	if len(findings) == 0 {
+		return []Finding{ok("Uniform", "No Node is in another region or zone than %s and %s", s.cfg.Nodes.Region, s.cfg.Nodes.Zone)}
+	}
+	return findings
 }

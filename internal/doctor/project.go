@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,11 +35,14 @@ func (s *session) checkRightProject(ctx context.Context) []Finding {
 	var ours []*corev1.Node
 	var byName bool
 	for _, node := range s.cluster().nodes {
-		instance := s.matcher.Cached(node).Own()
-		if instance != nil && slices.Contains(instances.Keys(node), instance.Id) || instances.MatchedIn(node, project.ID) {
+		match := s.matcher.Cached(node)
+		if match.Ignored {
+			continue
+		}
+		if (match.Instance != nil && match.By != instances.ByName) || instances.MatchedIn(node, project.ID) {
 			return []Finding{ok("Confirmed", "Node %s belongs to project %s", node.Name, project.Name)}
 		}
-		byName = byName || instance != nil
+		byName = byName || match.Instance != nil
 		if !instances.Foreign(node) {
 			ours = append(ours, node)
 		}

@@ -31,12 +31,7 @@ type Report struct {
 
 func newReport(findings []Finding, cfg *config.Config) Report {
 	r := Report{Version: version.String(), Status: OK, Counts: map[Status]int{OK: 0, Skip: 0, Warn: 0, Fail: 0}, Findings: findings}
-	clean := func(text string) string {
-		if cfg != nil {
-			text = strings.ReplaceAll(text, cfg.Oxide.Token.Value(), "<token>")
-		}
-		return kube.OneLine(config.HideTokens(text), maxMessageRunes)
-	}
+	clean := func(text string) string { return printable(text, cfg) }
 	for i := range findings {
 		f := &findings[i]
 		f.Subject, f.Message, f.Remedy = clean(f.Subject), clean(f.Message), clean(f.Remedy)
@@ -54,12 +49,25 @@ func newReport(findings []Finding, cfg *config.Config) Report {
 	return r
 }
 
+// printable makes any text one bounded line with no token. cfg may be nil.
+func printable(text string, cfg *config.Config) string {
+	if cfg != nil && cfg.Oxide.Token != nil {
+		text = strings.ReplaceAll(text, cfg.Oxide.Token.Value(), "<token>")
+	}
+	return kube.OneLine(config.HideTokens(text), maxMessageRunes)
+}
+
 // WriteJSON writes every finding.
-func (r Report) WriteJSON(w io.Writer) error {
+func (r Report) WriteJSON(w io.Writer) error { return writeJSON(w, r) }
+
+// Failed reports that some check has failed.
+func (r Report) Failed() bool { return r.Status == Fail }
+
+func writeJSON[T Report | Overview](w io.Writer, value T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
+	return encoder.Encode(value)
 }
 
 // WriteTable writes the findings for a person, and sums up those that are many and alike.

@@ -48,6 +48,10 @@ func (s *session) checkServices(ctx context.Context) (findings []Finding) {
 	if err != nil {
 		return []Finding{unreadable("the project's floating IPs and external subnets", err)}
 	}
+	s.held = map[string][]string{}
+	for _, a := range snapshot.Addresses.All() {
+		s.held[a.InstanceID] = append(s.held[a.InstanceID], a.IP.String())
+	}
 	s.forecasts, s.unclaimed = plan.Preview(snapshot)
 	if len(s.forecasts) == 0 {
 		return []Finding{noServices}

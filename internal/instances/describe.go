@@ -22,6 +22,11 @@ const (
 	CPUPlatformLabel = "oxide.computer/cpu-platform"
 )
 
+// PublishedLabels are the keys that Labels may set.
+var PublishedLabels = []string{
+	corev1.LabelInstanceTypeStable, corev1.LabelTopologyZone, corev1.LabelTopologyRegion, ProjectLabel, SiloLabel, CPUPlatformLabel,
+}
+
 // Labels returns the edits that make the Node's labels describe its instance.
 func Labels(node *corev1.Node, instance *inventory.Instance, project inventory.Project, cfg config.Nodes) (edits kube.Edits) {
 	have := node.Labels

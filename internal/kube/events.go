@@ -78,6 +78,17 @@ func (r *Reporter) Warn(object Object, warning reasons.Warning) {
 	r.recorder.Event(object, corev1.EventTypeWarning, warning.Reason.Name, warning.Message())
 }
 
+// Record records something that happened once, as a Normal event or a Warning by its Reason's severity.
+func (r *Reporter) Record(object Object, events ...reasons.Warning) {
+	for _, event := range events {
+		if event.Reason.Severity == reasons.Normal {
+			r.Note(object, event.Reason, event.Detail)
+		} else {
+			r.Warn(object, event)
+		}
+	}
+}
+
 // Note records a Normal event.
 func (r *Reporter) Note(object Object, reason *reasons.Reason, message string) {
 	r.recorder.Event(object, corev1.EventTypeNormal, reason.Name, OneLine(message, maxMessageRunes))

@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,23 +16,6 @@ import (
 // patchTimeout outlasts the slowest admission webhook. Without it, client-go would go on repeating a
 // throttled write for minutes, and its loop would look wedged.
 const patchTimeout = 45 * time.Second
-
-// Edits are changes to labels or annotations; nil removes a key.
-type Edits map[string]*string
-
-// Set records an edit unless current already agrees. An empty value removes the key.
-func (e *Edits) Set(current map[string]string, key, value string) {
-	if current[key] == value {
-		return
-	}
-	if *e == nil {
-		*e = Edits{}
-	}
-	(*e)[key] = nil
-	if value != "" {
-		(*e)[key] = &value
-	}
-}
 
 // NodePatch is a change to one version of a Node. The API server takes its
 // spec fields or its status fields in one write, never both.
@@ -74,11 +59,39 @@ type nodePatchBody struct {
 	} `json:"status,omitzero"`
 }
 
+// ChangesSpec reports that the patch cannot also change the status.
+func (p NodePatch) ChangesSpec() bool { return p.ProviderID != "" || p.Taints != nil }
+
+// Empty reports that the patch changes nothing.
+func (p NodePatch) Empty() bool {
+	return !p.ChangesSpec() && p.Addresses == nil && p.Condition == nil && len(p.Labels)+len(p.Annotations) == 0
+}
+
+// Preview returns the Node as the patch would leave it.
+func (p NodePatch) Preview(node *corev1.Node) *corev1.Node {
+	next := *node
+	next.Labels, next.Annotations = p.Labels.AppliedTo(node.Labels), p.Annotations.AppliedTo(node.Annotations)
+	next.Spec.ProviderID = cmp.Or(p.ProviderID, node.Spec.ProviderID)
+	if p.Taints != nil {
+		next.Spec.Taints = p.Taints
+	}
+	if p.ChangesSpec() {
+		return &next
+	}
+	if p.Addresses != nil {
+		next.Status.Addresses = p.Addresses
+	}
+	if p.Condition != nil {
+		others := slices.DeleteFunc(slices.Clone(node.Status.Conditions), func(c corev1.NodeCondition) bool { return c.Type == p.Condition.Type })
+		next.Status.Conditions = append(others, *p.Condition)
+	}
+	return &next
+}
+
 // Apply writes the patch, or fails with a conflict if the Node has changed
 // since, so that others' edits survive. An empty patch costs no write.
 func (p NodePatch) Apply(ctx context.Context, client kubernetes.Interface, node *corev1.Node) (*corev1.Node, error) {
-	hasSpec := p.ProviderID != "" || p.Taints != nil
-	if !hasSpec && p.Addresses == nil && p.Condition == nil && len(p.Labels)+len(p.Annotations) == 0 {
+	if p.Empty() {
 		return node, nil
 	}
 	var body nodePatchBody
@@ -99,7 +112,7 @@ func (p NodePatch) Apply(ctx context.Context, client kubernetes.Interface, node 
 		return nil, err
 	}
 	var subresources []string
-	if !hasSpec {
+	if !p.ChangesSpec() {
 		subresources = []string{"status"}
 	}
 	ctx, cancel := context.WithTimeout(ctx, patchTimeout)

@@ -1,5 +1,5 @@
-// Package nodeinit publishes each Node's identity, keeps it current, and holds
-// the uninitialized taint until the init gate opens.
+// Package nodeinit publishes each Node's identity, keeps it current, and holds the uninitialized
+// taint until the Node's gates open. It reads and writes; package plan decides.
 package nodeinit
 
 import (
@@ -8,119 +8,155 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/heartbeat"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/nodeinit/hook"
+	"github.com/oxideccm/oxide-ccm/internal/nodeinit/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
-// workers is enough to keep both Oxide's and the API server's calls in flight.
-const workers = 48
+const (
+	// workers is enough to keep both Oxide's and the API server's calls in flight.
+	workers = 48
+	// recheckWorkers is enough for a sled's worth of machines that go down together.
+	recheckWorkers = 8
+)
 
-var loop = watchdog.NewOxideLoop("node_init")
+var loop, recheckLoop = watchdog.NewOxideLoop("node_init"), watchdog.NewLoop("node_recheck")
+
+// Dependencies are what a Controller works with.
+type Dependencies struct {
+	Config *config.Config
+	Client kubernetes.Interface
+	// Nodes must have instances.Indexers.
+	Nodes      coreinformers.TypedNodeInformer
+	API        *oxideapi.Client
+	Inventory  *inventory.Inventory
+	Heartbeats *heartbeat.Tracker
+	Refusals   *kube.Refusals
+	Events     *kube.Reporter
+}
 
 // Controller looks after every Node.
 type Controller struct {
-	cfg     *config.Config
-	client  kubernetes.Interface
-	nodes   corelisters.NodeLister
+	Dependencies
+	lister  corelisters.NodeLister
 	index   coreinformers.NodeIndexInformer
-	api     *oxideapi.Client
-	inv     *inventory.Inventory
 	matcher instances.Matcher
-	events  *kube.Reporter
-	// hook is nil when none is configured.
-	hook  *hook.Client
-	queue kube.Queue
+	// hooks has the client of each gate that has a hook.
+	hooks map[string]*hook.Client
+	// queue's workers may wait for Oxide. Those of rechecks never do, so that a Node which has booted is tainted at once.
+	queue, rechecks kube.Queue
 
-	mu     sync.Mutex
-	states map[string]*state
+	mu       sync.Mutex
+	memories map[types.UID]*memory
 }
 
-// state is what is remembered of one Node. Losing it costs a few reads and nothing else.
-type state struct {
-	uid       types.UID
-	firstSeen time.Time
-	// returnedAt is when the kubelet last came back, perhaps resized. Controller.mu guards it.
-	returnedAt time.Time
-
-	// The rest belongs to whichever worker has the Node.
-
-	// written is the resource version of our last write.
-	written string
-	// missedAt is since when the Node has been Ready with its instance missing.
-	missedAt   time.Time
-	ephemeral  ephemeralIPs
-	hookState  *hookState
-	gaugeShare gaugeShare
-}
-
-// New returns a Controller. The informer must have instances.Indexers.
-func New(cfg *config.Config, client kubernetes.Interface, nodes coreinformers.TypedNodeInformer,
-	api *oxideapi.Client, inv *inventory.Inventory, events *kube.Reporter,
-) (*Controller, error) {
+// New returns a Controller.
+func New(deps Dependencies) (*Controller, error) {
 	c := &Controller{
-		cfg: cfg, client: client, nodes: nodes.Lister(), index: nodes.TypedInformer(), api: api, inv: inv, matcher: instances.NewMatcher(inv, cfg.Nodes), events: events,
-		hook: hook.NewClient(cfg.NodeInit.Hook), queue: kube.NewQueue("oxide_node_init", loop), states: map[string]*state{},
+		Dependencies: deps, lister: deps.Nodes.Lister(), index: deps.Nodes.TypedInformer(), matcher: instances.NewMatcher(deps.Inventory, deps.Config.Nodes),
+		queue: kube.NewQueue("oxide_node_init", loop), rechecks: kube.NewQueue("oxide_node_recheck", recheckLoop),
+		hooks: map[string]*hook.Client{}, memories: map[types.UID]*memory{},
 	}
-	inv.OnChange(func(id string) {
-		for _, node := range instances.NodesOf(c.index, inv, id) {
-			c.queue.Add(node.Name)
+	for _, gate := range c.Config.NodeInit.Gates {
+		if gate.Hook.URL != nil {
+			c.hooks[gate.Name] = hook.NewClient(gate)
+		}
+	}
+	c.Refusals.OnChange(c.queue.Add)
+	c.Inventory.OnChange(func(id string) {
+		nodes := instances.NodesOf(c.index, c.Inventory, id)
+		if projectFound := id == ""; projectFound {
+			nodes, _ = c.lister.List(labels.Everything())
+		}
+		for _, node := range nodes {
+			c.enqueue(node)
 		}
 	})
 	_, err := c.index.AddTypedEventHandler(coreinformers.NodeHandlerFuncs{
-		AddFunc: func(node *corev1.Node) {
-			c.stateOf(node)
-			c.queue.Add(node.Name)
-		},
-		UpdateFunc: func(old, node *corev1.Node) {
-			if kube.Ready(node) && !kube.Ready(old) || node.Status.NodeInfo.BootID != old.Status.NodeInfo.BootID {
-				s := c.stateOf(node)
-				c.mu.Lock()
-				s.returnedAt = time.Now()
-				c.mu.Unlock()
+		AddFunc:    c.nodeAdded,
+		UpdateFunc: c.nodeUpdated,
+		DeleteFunc: func(deleted coreinformers.DeletedNode) {
+			if deleted.OptionalObj != nil {
+				c.nodeDeleted(deleted.OptionalObj)
 			}
-			c.queue.Add(node.Name)
 		},
-		DeleteFunc: func(node coreinformers.DeletedNode) { c.queue.Add(node.GetName()) },
 	})
 	return c, err
 }
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	c.queue.Run(ctx, workers, c.sync)
+	var queues sync.WaitGroup
+	queues.Go(func() { c.queue.Run(ctx, workers, c.sync) })
+	queues.Go(func() { c.rechecks.Run(ctx, recheckWorkers, c.recheck) })
+	queues.Wait()
 }
 
-// stateOf returns the state kept under the Node's name, which may still be that of an earlier Node of that name.
-func (c *Controller) stateOf(node *corev1.Node) *state {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.states[node.Name] == nil {
-		c.states[node.Name] = &state{uid: node.UID, firstSeen: time.Now()}
+func (c *Controller) enqueue(node *corev1.Node) {
+	c.queue.Add(node.Name)
+	if plan.MayRecheck(node) {
+		c.rechecks.Add(node.Name)
 	}
-	return c.states[node.Name]
 }
 
-func (c *Controller) forget(name string) {
+func (c *Controller) nodeAdded(node *corev1.Node) {
+	m := &memory{firstSeen: time.Now(), awaitsUntainting: kube.Uninitialized(node)}
+	m.observe(c.Config.NodeInit, node)
+	c.mu.Lock()
+	c.memories[node.UID] = m
+	c.mu.Unlock()
+	c.enqueue(node)
+}
+
+func (c *Controller) nodeUpdated(old, node *corev1.Node) {
+	if old.UID != node.UID {
+		// The informer has listed again, and missed the deletion.
+		c.nodeDeleted(old)
+		c.nodeAdded(node)
+		return
+	}
+	m := c.memoryOf(node)
+	if (kube.Ready(node) && !kube.Ready(old)) || node.Status.NodeInfo.BootID != old.Status.NodeInfo.BootID {
+		m.kubeletReturned()
+	}
+	if untainted := m.observe(c.Config.NodeInit, node); untainted {
+		c.Refusals.Record(node.Name, kube.Untainting, nil)
+		if instances.Released(node) {
+			c.reportRelease(node)
+		}
+	}
+	c.enqueue(node)
+}
+
+func (c *Controller) nodeDeleted(node *corev1.Node) {
+	c.memoryOf(node).end()
+	c.Refusals.Forget(node.Name)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := c.states[name]; s != nil {
-		s.gaugeShare.set(gaugeShare{})
-		delete(c.states, name)
-	}
+	delete(c.memories, node.UID)
+}
+
+// memoryOf returns nil for a Node that the event handlers have not seen yet, or have seen deleted.
+func (c *Controller) memoryOf(node *corev1.Node) *memory {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.memories[node.UID]
 }
 
 func (c *Controller) nodeCount() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.states)
+	return len(c.memories)
 }

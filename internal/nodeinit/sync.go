@@ -3,163 +3,187 @@ package nodeinit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
-	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
-	"github.com/oxideccm/oxide-ccm/internal/reasons"
+	"github.com/oxideccm/oxide-ccm/internal/nodeinit/plan"
 )
 
 const (
-	// resizeCheckAfter gives the Inventory's poll the chance to save a read.
-	resizeCheckAfter = 12 * time.Second
-	// missingFor outlasts the Inventory's poll, and the time that a deleted instance's Node stays Ready.
-	missingFor = time.Minute
+	// ownWrites is the kind under which this controller's writes are recorded in the Refusals.
+	ownWrites = "node-init"
+	// leaseCheckEvery is how often the cached Lease of a Node with no instance is looked at.
+	leaseCheckEvery = 2 * time.Second
 )
 
 // nodeSync is one pass over one Node.
 type nodeSync struct {
 	*Controller
-	*state
+	*memory
 	// node is replaced by the result of each write.
-	node     *corev1.Node
-	warnings []reasons.Warning
+	node *corev1.Node
+	// match rests on a reading that began at readAt. readErr says what could not be read.
+	match   instances.Match
+	readAt  time.Time
+	readErr error
 }
 
 func (c *Controller) sync(ctx context.Context, name string) error {
-	node, err := c.nodes.Get(name)
+	node, err := c.lister.Get(name)
 	if err != nil {
-		c.forget(name)
 		return err
 	}
-	if c.stateOf(node).uid != node.UID {
-		c.forget(name)
+	s := &nodeSync{Controller: c, memory: c.memoryOf(node), node: node}
+	if s.memory == nil {
+		// Its event is still on its way.
+		return nil
 	}
-	s := &nodeSync{Controller: c, state: c.stateOf(node), node: node}
 	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, s.written); err == nil && order < 0 {
-		// The event for our own write is still on its way.
+		// So is the event for our own write.
 		return nil
 	}
 	s.written = ""
 
-	if !s.waits() {
-		s.gaugeShare.set(gaugeShare{})
-		s.hookState = nil
+	resizeErr := s.checkResize(ctx)
+	s.read(ctx)
+	err = s.converge(ctx)
+	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		s.report(plan.Describe(s.snapshot(), time.Now()))
 	}
-	switch {
-	case instances.Foreign(node):
-		s.warn(ForeignWarning(node))
-	case s.waits():
-		err = s.initialize(ctx)
-	case node.Spec.ProviderID != "":
-		err = s.maintain(ctx)
-	case !kube.Uninitialized(node):
-		err = s.adopt(ctx)
-	}
-	if err == nil || len(s.warnings) > 0 {
-		c.events.Standing(node, s.warnings...)
-	}
-	return err
+	return cmp.Or(err, s.readErr, resizeErr)
 }
 
-// waits reports that the Node has yet to pass the gate.
-func (s *nodeSync) waits() bool {
-	return kube.Uninitialized(s.node) && !instances.Released(s.node) && !instances.Foreign(s.node)
+// read fixes what the plans of this pass will know of Oxide.
+func (s *nodeSync) read(ctx context.Context) {
+	// This dates the Node's bootID before the reads, so that they count for that boot.
+	s.recall(&plan.Snapshot{Node: s.node})
+	if s.readErr = s.findInstance(ctx); s.readErr == nil && s.match.Own() != nil {
+		s.readErr = s.readAddresses(ctx)
+	}
 }
 
-// maintain keeps an initialized Node's labels and addresses current.
-func (s *nodeSync) maintain(ctx context.Context) error {
-	if err := s.checkResize(ctx); err != nil {
+func (s *nodeSync) snapshot() plan.Snapshot {
+	snapshot := plan.Snapshot{
+		Config: s.Config, Node: s.node, Project: s.Inventory.Project(), Match: s.match, ReadAt: s.readAt, ReadErr: s.readErr,
+		Ephemeral: s.ephemeral.ips, MatchedElsewhere: s.match.By == instances.ByName && s.matchedElsewhere(),
+		Refusal: s.Refusals.Standing(s.node.Name), MissingSince: s.missingSince, MayReword: s.untilReword() == 0,
+	}
+	if snapshot.AwaitsRenewal() {
+		snapshot.RenewedAt = s.Heartbeats.RenewedAt(s.node.Name)
+	}
+	s.recall(&snapshot)
+	return snapshot
+}
+
+// converge makes the planned writes until none is left, and then waits for whatever the Node waits for.
+func (s *nodeSync) converge(ctx context.Context) error {
+	reread, rereadErr := false, error(nil)
+	// The bound keeps a webhook that undoes our writes from holding a worker.
+	for range plan.MaxWrites {
+		snapshot := s.snapshot()
+		result := plan.Plan(snapshot, time.Now())
+		switch {
+		case !result.ReadAfter.IsZero() && !reread:
+			reread = true
+			if rereadErr = s.Inventory.Refresh(ctx, result.ReadAfter, instances.Keys(s.node)...); rereadErr == nil {
+				s.read(ctx)
+			}
+		case !result.Write.Empty():
+			if err := s.carryOut(ctx, result); err != nil {
+				return err
+			}
+		default:
+			// If a write of ours was refused, it is no longer needed.
+			s.Refusals.Record(s.node.Name, ownWrites, nil)
+			s.askHooks(ctx, result, snapshot.Match.Own())
+			s.scheduleNext(snapshot, result)
+			return rereadErr
+		}
+	}
+	return errors.New("the Node does not keep what is written to it")
+}
+
+func (s *nodeSync) carryOut(ctx context.Context, result plan.Result) error {
+	err := s.write(ctx, result)
+	if err != nil {
+		if s.Refusals.Record(s.node.Name, ownWrites, err); s.Refusals.Standing(s.node.Name) != "" {
+			// If this is refused too, the event and the metrics still tell.
+			_ = s.write(ctx, plan.ReportRefusal(s.snapshot(), time.Now()))
+		}
 		return err
 	}
-	instance := s.matcher.Cached(s.node).Own()
-	if instance == nil {
-		s.reportMissing()
+	rest := result.Write
+	if rest.Condition = nil; !rest.Empty() && !result.Rewords {
+		s.Refusals.Record(s.node.Name, ownWrites, nil)
+	}
+	s.Events.Record(s.node, result.Events...)
+	for _, gate := range result.ReachedDeadline {
+		deadlines.WithLabelValues(gate, string(config.Hold)).Inc()
+	}
+	return nil
+}
+
+func (s *nodeSync) write(ctx context.Context, result plan.Result) error {
+	if result.Write.Empty() {
 		return nil
 	}
-	s.missedAt = time.Time{}
-	var addresses []corev1.NodeAddress
-	var readErr error
-	if !KeepsOwnAddresses(s.node) {
-		addresses, readErr = s.addresses(ctx, instance)
-	}
-	if readErr != nil && !instances.MatchedIn(s.node, s.inv.Project().ID) {
-		// The project annotation says that the Node's external addresses are ours, so it must wait for them.
-		return readErr
-	}
-	patch := s.identity(instance, addresses)
-	if lastCondition(s.node).Status == corev1.ConditionFalse {
-		patch.Condition = untaintedByHand.condition(s.node, time.Now())
-	}
-	if err := s.write(ctx, patch); err != nil {
-		return err
-	}
-	return readErr
-}
-
-// reportMissing warns of a live Node whose instance is not there. A dead one is the lifecycle controller's.
-func (s *nodeSync) reportMissing() {
-	if !kube.Ready(s.node) || !s.inv.Synced() {
-		s.missedAt = time.Time{}
-		return
-	}
-	s.missedAt = cmp.Or(s.missedAt, time.Now())
-	if early := missingFor - time.Since(s.missedAt); early > 0 {
-		s.again(early)
-		return
-	}
-	s.warn(reasons.InstanceMissing.Warningf("The Node is Ready, but project %s has no instance %s, so it can hold no address", s.inv.Project().Name, instances.ID(s.node)))
-}
-
-// checkResize makes sure that the instance has been read since its kubelet came back.
-func (s *nodeSync) checkResize(ctx context.Context) error {
-	s.mu.Lock()
-	returnedAt := s.returnedAt
-	s.mu.Unlock()
-	if early := time.Until(returnedAt.Add(resizeCheckAfter)); early > 0 {
-		s.again(early)
-		return nil
-	}
-	if returnedAt.IsZero() {
-		return nil
-	}
-	return s.inv.Refresh(ctx, returnedAt, instances.ID(s.node))
-}
-
-// identity returns the patch that brings labels, annotations and, unless nil, addresses up to date.
-func (s *nodeSync) identity(instance *inventory.Instance, addresses []corev1.NodeAddress) kube.NodePatch {
-	project := s.inv.Project()
-	patch := kube.NodePatch{Labels: instances.Labels(s.node, instance, project, s.cfg.Nodes)}
-	patch.Annotations.Set(s.node.Annotations, instances.ProjectIDAnnotation, project.ID)
-	if !slices.Equal(addresses, s.node.Status.Addresses) {
-		patch.Addresses = addresses
-	}
-	return patch
-}
-
-func (s *nodeSync) write(ctx context.Context, patch kube.NodePatch) error {
-	node, err := patch.Apply(ctx, s.client, s.node)
+	node, err := result.Write.Apply(ctx, s.Client, s.node)
 	if err != nil {
 		return fmt.Errorf("patching the Node: %w", err)
 	}
-	if node != s.node {
-		s.node, s.written = node, node.ResourceVersion
+	if s.node, s.written = node, node.ResourceVersion; result.Rewords {
+		s.reworded()
+	}
+	if s.match.Instance != nil && node.Spec.ProviderID != "" {
+		s.match.By = instances.ByProviderID
 	}
 	return nil
+}
+
+func (s *nodeSync) scheduleNext(snapshot plan.Snapshot, result plan.Result) {
+	if !result.WakeAt.IsZero() {
+		s.again(time.Until(result.WakeAt))
+	}
+	if result.Rewords {
+		s.again(s.untilReword())
+	}
+	if snapshot.Refusal != "" {
+		s.again(kube.RefusalLasts / 4)
+	}
+	if snapshot.AwaitsRenewal() {
+		s.again(leaseCheckEvery)
+	}
 }
 
 func (s *nodeSync) again(after time.Duration) {
 	s.queue.AddAfter(s.node.Name, after)
 }
 
-// warn notes a Warning and returns its message.
-func (s *nodeSync) warn(warning reasons.Warning) string {
-	s.warnings = append(s.warnings, warning)
-	return warning.Message()
+// recheck puts a Node's taint back if it is due. It makes no call to Oxide.
+func (c *Controller) recheck(ctx context.Context, name string) error {
+	node, err := c.lister.Get(name)
+	if err != nil {
+		return err
+	}
+	m := c.memoryOf(node)
+	if m == nil {
+		return nil
+	}
+	snapshot := plan.Snapshot{Config: c.Config, Node: node, ReadAt: c.Inventory.ReadAt(instances.Keys(node)...)}
+	snapshot.Match = c.matcher.Cached(node)
+	m.recall(&snapshot)
+	result := plan.Recheck(snapshot, time.Now())
+	if _, err := result.Write.Apply(ctx, c.Client, node); err != nil {
+		return fmt.Errorf("tainting the Node again: %w", err)
+	}
+	c.Events.Record(node, result.Events...)
+	return nil
 }

@@ -1,11 +1,12 @@
 // Package outofservice taints a Node whose instance is shut down, so that
-// Kubernetes frees its pods and volumes, and lifts that taint again.
+// Kubernetes frees its pods and volumes. It lifts that taint again, and the shutdown taint with it.
 package outofservice
 
 import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/oxideccm/oxide-ccm/internal/heartbeat"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
@@ -35,38 +37,40 @@ const (
 type action string
 
 const (
-	none   action = ""
 	add    action = "add"
 	remove action = "remove"
 )
 
 var changes = metrics.CounterBy("oxide_node_out_of_service_total", "Changes to Nodes' out-of-service taints.", "action", add, remove)
 
-var loop = watchdog.NewOxideLoop("out_of_service")
+var loop, liftLoop = watchdog.NewOxideLoop("out_of_service"), watchdog.NewLoop("back_in_service")
 
 // Controller keeps the taint.
 type Controller struct {
-	// enabled governs adding only: turning it off must not strand a tainted Node.
-	enabled    bool
 	client     kubernetes.Interface
 	nodes      corelisters.NodeLister
 	inv        *inventory.Inventory
 	matcher    instances.Matcher
 	heartbeats *heartbeat.Tracker
 	events     *kube.Reporter
-	queue      kube.Queue
+	// Adding the taint waits for Oxide. Lifting it must not, so it has a queue of its own.
+	queue, lifts kube.Queue
 }
 
-// New returns a Controller. The informer must have instances.Indexers.
+// New returns a Controller. enabled governs adding only: turning it off must not strand a tainted Node.
+// The informer must have instances.Indexers.
 func New(enabled bool, client kubernetes.Interface, nodes coreinformers.TypedNodeInformer,
 	inv *inventory.Inventory, matcher instances.Matcher, heartbeats *heartbeat.Tracker, events *kube.Reporter,
 ) (*Controller, error) {
 	c := &Controller{
-		enabled: enabled, client: client, nodes: nodes.Lister(), inv: inv, matcher: matcher, heartbeats: heartbeats, events: events,
-		queue: kube.NewQueue("oxide_out_of_service", loop),
+		client: client, nodes: nodes.Lister(), inv: inv, matcher: matcher, heartbeats: heartbeats, events: events,
+		queue: kube.NewQueue("oxide_out_of_service", loop), lifts: kube.NewQueue("oxide_back_in_service", liftLoop),
 	}
 	consider := func(node *corev1.Node) {
-		if decide(enabled, node, matcher.Cached(node)) != none {
+		switch match := matcher.Cached(node); {
+		case afterRecovery(node, match) != nil:
+			c.lifts.Add(node.Name)
+		case enabled && outOfService(node, match):
 			c.queue.Add(node.Name)
 		}
 	}
@@ -85,59 +89,80 @@ func New(enabled bool, client kubernetes.Interface, nodes coreinformers.TypedNod
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	c.queue.Run(ctx, workers, c.sync)
+	var queues sync.WaitGroup
+	queues.Go(func() { c.queue.Run(ctx, workers, c.taint) })
+	queues.Go(func() { c.lifts.Run(ctx, workers, c.lift) })
+	queues.Wait()
 }
 
 func ours(taint corev1.Taint) bool {
 	return taint.Key == corev1.TaintNodeOutOfService && taint.Value == taintValue
 }
 
-func decide(enabled bool, node *corev1.Node, match instances.Match) action {
+// outOfService reports that the Node lacks the taint, and should have it if its kubelet is silent too.
+func outOfService(node *corev1.Node, match instances.Match) bool {
 	instance := match.Own()
-	switch {
-	case slices.ContainsFunc(node.Spec.Taints, ours):
-		if kube.Ready(node) || match.Disowned() || (instance != nil && !instance.ShutDown()) {
-			return remove
-		}
-	case !enabled || instance == nil || match.By != instances.ByProviderID:
-	case !kube.Ready(node) && instance.ShutDown() && !kube.HasTaint(node, corev1.TaintNodeOutOfService):
-		return add
-	}
-	return none
+	return instance != nil && match.By == instances.ByProviderID && instance.ShutDown() && !kube.Ready(node) && !kube.HasTaint(node, corev1.TaintNodeOutOfService)
 }
 
-func (c *Controller) sync(ctx context.Context, name string) error {
+// afterRecovery returns the Node's taints less those that say its machine is down when it is not, or nil if it has none such.
+//
+// Upstream lifts the shutdown taint too, but only in its next sweep, which a call to Oxide for any other Node can hold up.
+func afterRecovery(node *corev1.Node, match instances.Match) []corev1.Taint {
+	if len(node.Spec.Taints) == 0 {
+		return nil
+	}
+	alive, instance := kube.Ready(node) || match.Mismatched, match.Own()
+	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
+		if ours(taint) {
+			return alive || match.Ignored || (instance != nil && !instance.ShutDown())
+		}
+		return taint.Key == cloudapi.TaintNodeShutdown && alive && match.By == instances.ByProviderID && !match.Ignored
+	})
+	if len(taints) == len(node.Spec.Taints) {
+		return nil
+	}
+	return taints
+}
+
+func (c *Controller) lift(ctx context.Context, name string) error {
+	node, err := c.nodes.Get(name)
+	if err != nil {
+		return err
+	}
+	taints := afterRecovery(node, c.matcher.Cached(node))
+	if _, err := (kube.NodePatch{Taints: taints}).Apply(ctx, c.client, node); err != nil {
+		return fmt.Errorf("lifting the taints of a shut down Node: %w", err)
+	}
+	if taints != nil && slices.ContainsFunc(node.Spec.Taints, ours) && !slices.ContainsFunc(taints, ours) {
+		changes.WithLabelValues(string(remove)).Inc()
+		c.events.Note(node, reasons.BackInService, "The Node's machine is not shut down, so the out-of-service taint is lifted")
+	}
+	return nil
+}
+
+func (c *Controller) taint(ctx context.Context, name string) error {
 	node, err := c.nodes.Get(name)
 	if err != nil {
 		return err
 	}
 	match := c.matcher.Cached(node)
-	if decide(c.enabled, node, match) == add {
-		// The taint force-detaches volumes, which would corrupt them under a live VM.
-		if silent, err := c.awaitSilence(ctx, node, match.Instance); !silent {
-			return err
-		}
-		if match.Instance, err = c.inv.Read(ctx, match.Instance.Id); err != nil {
-			return err
-		}
-	}
-	act := decide(c.enabled, node, match)
-	if act == none {
+	if !outOfService(node, match) {
 		return nil
 	}
-	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), ours)
-	if act == add {
-		taints = append(taints, corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: taintValue, Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.Now())})
+	// The taint force-detaches volumes, which would corrupt them under a live VM.
+	if silent, err := c.awaitSilence(ctx, node, match.Instance); !silent {
+		return err
 	}
-	if _, err := (kube.NodePatch{Taints: taints}).Apply(ctx, c.client, node); err != nil {
+	if match.Instance, err = c.inv.Read(ctx, match.Instance.Id); err != nil || !outOfService(node, match) {
+		return err
+	}
+	taint := corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: taintValue, Effect: corev1.TaintEffectNoExecute, TimeAdded: new(metav1.Now())}
+	if _, err := (kube.NodePatch{Taints: append(slices.Clone(node.Spec.Taints), taint)}).Apply(ctx, c.client, node); err != nil {
 		return fmt.Errorf("writing the out-of-service taint: %w", err)
 	}
-	changes.WithLabelValues(string(act)).Inc()
-	if act == add {
-		c.events.Warn(node, reasons.OutOfService.Warningf("Instance %s is %s, so the Node is marked out of service", match.Instance.Name, match.Instance.RunState))
-	} else {
-		c.events.Note(node, reasons.BackInService, "The Node's machine is not shut down, so the out-of-service taint is lifted")
-	}
+	changes.WithLabelValues(string(add)).Inc()
+	c.events.Warn(node, reasons.OutOfService.Warningf("Instance %s is %s, so the Node is marked out of service", match.Instance.Name, match.Instance.RunState))
 	return nil
 }
 

@@ -32,10 +32,14 @@ type companion struct {
 
 var companions = []companion{
 	{"oxide-node-init-controller", names.CloudNodeController, func(p *Provider, name string, client kubernetes.Interface) (runner, error) {
-		return nodeinit.New(p.cfg, client, p.manager.SharedInformers.Core().V1().Nodes(), p.api, p.inv, p.reporter(name))
+		return nodeinit.New(nodeinit.Dependencies{
+			Config: p.cfg, Client: client, Nodes: p.manager.SharedInformers.Core().V1().Nodes(),
+			API: p.api, Inventory: p.inv, Heartbeats: p.heartbeats, Refusals: p.refusals, Events: p.reporter(name),
+		})
 	}},
 	{"oxide-out-of-service-controller", names.CloudNodeLifecycleController, func(p *Provider, name string, client kubernetes.Interface) (runner, error) {
-		return outofservice.New(p.cfg.Nodes.OutOfServiceTaint, client, p.manager.SharedInformers.Core().V1().Nodes(), p.inv, p.matcher, p.heartbeats, p.reporter(name))
+		return outofservice.New(p.cfg.Nodes.OutOfServiceTaint, p.refusals.Watching(name, client), p.manager.SharedInformers.Core().V1().Nodes(),
+			p.inv, p.matcher, p.heartbeats, p.reporter(name))
 	}},
 	{servicesController, names.ServiceLBController, func(p *Provider, _ string, _ kubernetes.Interface) (runner, error) {
 		return p.services, nil
@@ -82,7 +86,11 @@ func (p *Provider) Controllers() map[string]app.InitFunc {
 	for _, c := range companions {
 		register(c.name, p.initFunc(c))
 	}
-	return app.ConstructControllerInitializers(constructors, p.manager, p)
+	all := app.ConstructControllerInitializers(constructors, p.manager, p)
+	for name, start := range all {
+		all[name] = p.withHealthCheck(name, start)
+	}
+	return all
 }
 
 // client acts as the process itself, even with --use-service-account-credentials:

@@ -12,6 +12,8 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/oxideccm/oxide-ccm/internal/instances"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	nodeplan "github.com/oxideccm/oxide-ccm/internal/nodeinit/plan"
 )
 
 // guardedBuilder makes the clients of upstream's controllers. Their only update
@@ -28,25 +30,10 @@ func (b guardedBuilder) ClientOrDie(name string) kubernetes.Interface {
 	access.Wrap(b.provider.election.GuardWrites)
 	// The suffix shows, in an audit log and to a test, that a call of upstream's came through here.
 	access.UserAgent += " guarded"
-	return guardedClient{kubernetes.NewForConfigOrDie(access), b.provider}
-}
-
-type guardedClient struct {
-	kubernetes.Interface
-	provider *Provider
-}
-
-func (c guardedClient) CoreV1() typedcorev1.CoreV1Interface {
-	return guardedCore{c.Interface.CoreV1(), c.provider}
-}
-
-type guardedCore struct {
-	typedcorev1.CoreV1Interface
-	provider *Provider
-}
-
-func (c guardedCore) Nodes() typedcorev1.NodeInterface {
-	return guardedNodes{c.CoreV1Interface.Nodes(), c.provider}
+	client := b.provider.refusals.Watching(name, kubernetes.NewForConfigOrDie(access))
+	return kube.WithNodes(client, func(nodes typedcorev1.NodeInterface) typedcorev1.NodeInterface {
+		return guardedNodes{nodes, b.provider}
+	})
 }
 
 type guardedNodes struct {
@@ -60,8 +47,8 @@ func (n guardedNodes) Delete(ctx context.Context, name string, options metav1.De
 }
 
 func (n guardedNodes) Update(ctx context.Context, node *corev1.Node, options metav1.UpdateOptions) (*corev1.Node, error) {
-	if !instances.Released(node) || instances.ID(node) != node.Annotations[instances.InstanceIDAnnotation] {
-		return nil, fmt.Errorf("node %s was replaced while its taint was being lifted", node.Name)
+	if !n.provider.mayUntaint(node) || instances.ID(node) != node.Annotations[instances.InstanceIDAnnotation] {
+		return nil, fmt.Errorf("node %s was replaced or gated again while its taint was being lifted", node.Name)
 	}
 	return n.NodeInterface.Update(ctx, node, options)
 }
@@ -80,4 +67,9 @@ func (n guardedNodes) PatchStatus(ctx context.Context, name string, data []byte)
 		return n.provider.manager.SharedInformers.Core().V1().Nodes().Lister().Get(name)
 	}
 	return n.NodeInterface.PatchStatus(ctx, name, data)
+}
+
+// mayUntaint reports that this version of the Node has passed every gate that applies to it.
+func (p *Provider) mayUntaint(node *corev1.Node) bool {
+	return nodeplan.MayUntaint(nodeplan.Snapshot{Config: p.cfg, Node: node, Match: p.matcher.Cached(node)})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	cloudprovider "k8s.io/cloud-provider"
 	appconfig "k8s.io/cloud-provider/app/config"
+	"k8s.io/controller-manager/pkg/healthz"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/firewall"
@@ -22,6 +23,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/leader"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
+	"github.com/oxideccm/oxide-ccm/internal/nodeinit"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/routes"
 	"github.com/oxideccm/oxide-ccm/internal/version"
@@ -46,6 +48,8 @@ type Provider struct {
 	matcher    instances.Matcher
 	heartbeats *heartbeat.Tracker
 	instances  *instances.Instances
+	healthz    *healthz.MutableHealthzHandler
+	refusals   *kube.Refusals
 	// services is nil when its controller is off.
 	services *loadbalancer.Controller
 	// routes is nil until upstream asks for them.
@@ -63,10 +67,12 @@ var _ cloudprovider.Interface = (*Provider)(nil)
 func New(ctx context.Context, cfg *config.Config, manager *appconfig.CompletedConfig, election *leader.Election) (*Provider, error) {
 	buildInfo.WithLabelValues(version.String()).Set(1)
 	p := &Provider{cfg: cfg, manager: manager, election: election, api: oxideapi.New(cfg.Oxide, election.GuardWrites)}
+	p.refusals, p.healthz = kube.NewRefusals(), healthz.NewMutableHealthzHandler()
+	nodeinit.StartSeries(cfg.NodeInit)
 	p.inv = inventory.New(ctx, p.api, cfg.Oxide.Project)
 	p.matcher = instances.NewMatcher(p.inv, cfg.Nodes)
 
-	if err := cacheTrimmedNodes(manager.SharedInformers, cfg.NodeInit.Hook.URL != nil); err != nil {
+	if err := cacheTrimmedNodes(manager.SharedInformers, cfg.NodeInit.HasHook()); err != nil {
 		return nil, err
 	}
 	nodes := manager.SharedInformers.Core().V1().Nodes()
@@ -95,9 +101,8 @@ func (p *Provider) reporter(component string) *kube.Reporter {
 	return kube.NewReporter(p.manager.EventBroadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component}))
 }
 
-// Initialize blocks until this process leads. Upstream calls it after it has
-// begun to serve health and metrics and before it starts any controller, which
-// is just where a standby must wait.
+// Initialize blocks until this process leads. Upstream calls it before it starts
+// any controller, which is just where a standby must wait.
 func (p *Provider) Initialize(cloudprovider.ControllerClientBuilder, <-chan struct{}) {
 	<-p.election.Elected()
 	p.startShared()

@@ -17,6 +17,12 @@ var (
 	InstanceLookupFailed = NodeEvent.add("InstanceLookupFailed", Fail,
 		"Oxide could not be read for a new Node, or the token shows a project of the same name in another silo.",
 		"It is retried. Check the token, the project and the network, or run `doctor`.")
+	NoNetworkInterface = NodeEvent.add("NoNetworkInterface", Fail,
+		"The instance has no network interface, so the Node can have no address.",
+		"Stop the instance, give it a network interface, and start it.")
+	HeldForForeignProvider = NodeEvent.add("ForeignProviderID", Fail,
+		"A tainted Node's providerID is another provider's, so this CCM will not lift the taint.",
+		"If it runs on Oxide, turn off the other cloud provider and register the Node again. If another CCM serves it, select it with `nodes.ignoreSelector`.")
 	ForeignProviderID = NodeEvent.add("ForeignProviderID", Warn,
 		"The providerID is another provider's, so the Node is left alone.",
 		"If it runs on Oxide, turn off the other cloud provider and register the Node again.")
@@ -30,32 +36,59 @@ var (
 		"An untainted Node has been given its instance's providerID.", "")
 )
 
-// The init gate.
+// The init gates.
 var (
 	InitHookFailed = NodeEvent.add("InitHookFailed", Fail,
-		"The init hook gave no valid answer, which holds the Node.",
-		"Check `nodeInit.hook` and the hook's log.")
+		"A gate's hook gave no valid answer, which holds the Node.",
+		"Check the gate's `hook` and the hook's log.")
+	InitFailed = NodeEvent.add("InitFailed", Fail,
+		"A gate's hook says that the Node has failed. No deadline releases it, and the hook is asked again about once a minute.",
+		"Replace the machine, or fix it and annotate the Node `oxide.computer/regate=true`.")
 	HeldPastDeadline = NodeEvent.add("InitDeadlineExceeded", Fail,
-		"The Node has waited longer than `nodeInit.deadline`, and is still held.",
+		"The Node has waited longer than a gate's `deadline`, and is still held.",
 		"Fix what its `OxideInitialized` condition says that it waits for.")
 	ReleasedAtDeadline = NodeEvent.add("InitDeadlineExceeded", Warn,
-		"The Node waited longer than `nodeInit.deadline`, and `onDeadline: release` let it in.",
-		"Check that the Node works, and cordon it if not.")
+		"The Node waited longer than a gate's `deadline`, and `onDeadline: release` let it in.",
+		"Check that the Node works, and cordon it if not. `oxide.computer/regate=true` has its gates check it again.")
+	GateBypassed = NodeEvent.add("InitGateBypassed", Warn,
+		"The Node did not pass a gate that held it: its taint was lifted by hand, or the gate was deleted from the config.",
+		"Check that the Node works, and apply the gate's taints yourself.")
 	InitGateOpened = NodeEvent.add("InitGateOpened", Normal,
-		"A Node that was held has passed the init gate.", "")
+		"A Node that was held has passed its gates, and its taint has gone.", "")
+	Regated = NodeEvent.add("Regated", Normal,
+		"The Node is at its gates again, after a boot or on request.", "")
+	RegateIgnored = NodeEvent.add("RegateIgnored", Warn,
+		"The annotation `oxide.computer/regate` is neither true nor false, or no gate selects the Node.",
+		"Set it to `true`, on a Node that a gate selects.")
 	WaitingForTaints = NodeCondition.add("WaitingForTaints", Warn,
-		"A taint in `nodeInit.taints.waitFor` is still there.",
+		"A taint in a gate's `taints.waitFor` is still there.",
 		"Find out why the taint's owner has not removed it.")
 	WaitingForConditions = NodeCondition.add("WaitingForConditions", Warn,
-		"A condition in `nodeInit.conditions` is not met.",
+		"A condition in a gate's `conditions` is not met, or has not been reported since the machine booted again.",
 		"Find out why whatever sets that condition has not.")
 	WaitingForHook = NodeCondition.add("WaitingForHook", Warn,
-		"The init hook has not said ready.",
+		"A gate's hook has not said ready.",
 		"Read the hook's message in the condition, and the hook's log.")
+	WaitingForBoot = NodeCondition.add("WaitingForBoot", Warn,
+		"The instance has been down, and its kubelet has not yet reported the new boot.",
+		"If this lasts, check the instance's console and its kubelet.")
+	InstanceNotRunning = NodeCondition.add("InstanceNotRunning", Warn,
+		"The instance is not running. Its gates and their deadlines wait until it is.",
+		"Start or delete the instance.")
+	WaitingForController = NodeCondition.add("WaitingForController", Warn,
+		"Nothing holds the Node, but its taint has not gone yet.",
+		"If this lasts, check that the controller is running, and read the leader's log.")
 	Initialized = NodeCondition.add("Initialized", Normal,
-		"The Node has passed the gate.", "")
+		"No gate holds the Node.", "")
 	DeadlineExceeded = NodeCondition.add("DeadlineExceeded", Normal,
-		"The Node was released at its deadline.", "")
+		"The Node was released at a gate's deadline.", "")
+)
+
+// Writes to a Node.
+var (
+	NodeWriteRefused = NodeEvent.add("NodeWriteRefused", Fail,
+		"Kubernetes refuses a change to the Node, or its deletion.",
+		"It is retried. Fix what the API server names, which is often an admission webhook or the size of the Node's annotations.")
 )
 
 // Instances that are deleted or shut down.

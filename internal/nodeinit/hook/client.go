@@ -1,9 +1,10 @@
-// Package hook speaks the init hook protocol.
 package hook
 
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,128 +12,175 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/oxidecomputer/oxide.go/oxide"
 	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
-	exactjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
 const (
-	hookAPIVersion  = "init.oxide.computer/v1"
-	maxHookCalls    = 512
-	idleConnections = 48
-	maxReplyBytes   = 64 << 10
-	maxMessageRunes = 256
-	minRetryAfter   = 100 * time.Millisecond
-	maxRetryAfter   = 5 * time.Minute
+	// maxCalls is for each gate, so that a hook that hangs delays no other.
+	maxCalls        = 512
+	idleConnections = 128
 )
-
-type hookResult string
 
 const (
-	resultReady    hookResult = "ready"
-	resultNotReady hookResult = "not_ready"
-	resultError    hookResult = "error"
+	resultReady    = "ready"
+	resultNotReady = "not_ready"
+	resultFailed   = "failed"
+	resultError    = "error"
 )
 
-type hookRequest struct {
-	APIVersion string          `json:"apiVersion"`
-	Node       corev1.Node     `json:"node"`
-	Instance   *oxide.Instance `json:"instance"`
+var (
+	calls = metrics.CounterVec("oxide_init_hook_requests_total",
+		"Calls to each gate's init hook. Values of result: ready, not_ready, failed, error.", "gate", "result")
+	callTime = metrics.HistogramVec("oxide_init_hook_duration_seconds", "Time that each gate's init hook took to answer.", metrics.CallBuckets, "gate")
+)
+
+// StartSeries starts a gate's series at zero, since Prometheus's increase() misses the first step of a new one.
+func StartSeries(gate string) {
+	callTime.WithLabelValues(gate)
+	for _, result := range []string{resultReady, resultNotReady, resultFailed, resultError} {
+		calls.WithLabelValues(gate, result)
+	}
 }
 
-type hookReply struct {
-	Ready             *bool   `json:"ready"`
-	Message           string  `json:"message"`
-	RetryAfterSeconds float64 `json:"retryAfterSeconds"`
+// Question is what a hook is asked.
+type Question struct {
+	Reason Reason
+	Node   *corev1.Node
+	// Instance must have a NIC.
+	Instance *inventory.Instance
 }
 
-// Answer is the outcome of one call.
-type Answer struct {
-	Ready   bool
-	Message string
-	// RetryAfter is zero when the hook named no time.
-	RetryAfter time.Duration
-	Err        error
-}
-
-// Client speaks the init hook protocol.
+// Client calls one gate's hook. It is safe for concurrent use.
 type Client struct {
+	gate   string
 	cfg    config.Hook
 	client *http.Client
 	slots  *semaphore.Weighted
+	// certificate is the client certificate of the last call.
+	certificate atomic.Pointer[tls.Certificate]
 }
 
-func NewClient(cfg config.Hook) *Client {
-	if cfg.URL == nil {
-		return nil
-	}
+// NewClient returns the Client of a gate that has a hook.
+func NewClient(gate config.Gate) *Client {
+	client := &http.Client{Transport: newTransport(gate.Hook), Timeout: gate.Hook.Timeout, CheckRedirect: oxideapi.RefuseRedirect}
+	return &Client{gate: gate.Name, cfg: gate.Hook, client: client, slots: semaphore.NewWeighted(maxCalls)}
+}
+
+func newTransport(cfg config.Hook) *http.Transport {
 	transport := oxideapi.NewTransport(cfg.RootCAs, idleConnections)
-	client := &http.Client{Transport: transport, Timeout: cfg.Timeout, CheckRedirect: oxideapi.RefuseRedirect}
-	return &Client{cfg: cfg, client: client, slots: semaphore.NewWeighted(maxHookCalls)}
+	transport.MaxIdleConns, transport.MaxResponseHeaderBytes = idleConnections, maxReplyBytes
+	if cfg.OnEachNode() {
+		// A proxy that is set up for the Oxide API cannot reach a Node's private address.
+		transport.Proxy = nil
+	}
+	if cfg.Certificate != nil {
+		transport.TLSClientConfig.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return cfg.Certificate.Value(), nil
+		}
+	}
+	return transport
 }
 
-func (h *Client) Ask(ctx context.Context, node *corev1.Node, instance *oxide.Instance) Answer {
-	if err := h.slots.Acquire(ctx, 1); err != nil {
+// Ask makes one call. All text in the Answer is one short line, whatever the other end sent.
+func (c *Client) Ask(ctx context.Context, q Question) Answer {
+	if err := c.slots.Acquire(ctx, 1); err != nil {
 		return Answer{Err: err}
 	}
-	defer h.slots.Release(1)
+	defer c.slots.Release(1)
 
 	start := time.Now()
-	body, err := h.post(ctx, node, instance)
-	hookTime.Observe(time.Since(start).Seconds())
-	a := Answer{Err: h.plain(err)}
-	if err == nil {
-		a = parseReply(body)
+	a, err := c.post(ctx, q)
+	if ctx.Err() != nil {
+		// Nobody wants the answer any more, which is no fault of the hook's.
+		return Answer{Err: ctx.Err()}
 	}
+	if err != nil {
+		a.Err = c.steady(err)
+	}
+	a.Message = c.bounded(a.Message)
 	result := resultNotReady
-	if a.Err != nil {
-		result = resultError
-	} else if a.Ready {
+	switch {
+	case a.Err != nil:
+		result, a.Err = resultError, errors.New(c.bounded(a.Err.Error()))
+	case a.Failed:
+		result = resultFailed
+	case a.Ready:
 		result = resultReady
 	}
-	hookCalls.WithLabelValues(string(result)).Inc()
+	callTime.WithLabelValues(c.gate).Observe(time.Since(start).Seconds())
+	calls.WithLabelValues(c.gate, result).Inc()
 	return a
 }
 
-func (h *Client) post(ctx context.Context, node *corev1.Node, instance *oxide.Instance) ([]byte, error) {
-	request := hookRequest{APIVersion: hookAPIVersion, Node: *node, Instance: instance}
-	request.Node.APIVersion, request.Node.Kind, request.Node.ManagedFields = "v1", "Node", nil
-	payload, err := json.Marshal(request)
+func (c *Client) post(ctx context.Context, q Question) (Answer, error) {
+	body := request{APIVersion: apiVersion, Gate: c.gate, Reason: q.Reason, Node: *q.Node, Instance: &q.Instance.Instance}
+	body.Node.APIVersion, body.Node.Kind, body.Node.ManagedFields = "v1", "Node", nil
+	payload, err := json.Marshal(body)
 	if err != nil {
-		return nil, err
+		return Answer{}, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, h.cfg.URL.String(), bytes.NewReader(payload))
+	// The address is Oxide's. A kubelet can put any into its Node, and would so choose whom we call.
+	ips := q.Instance.PrimaryNIC().IPs
+	if len(ips) == 0 {
+		return Answer{}, errors.New("the instance has no primary address")
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.cfg.URLFor(ips[0]), bytes.NewReader(payload))
 	if err != nil {
-		return nil, err
+		return Answer{}, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	if h.cfg.Token != nil {
-		req.Header.Set("Authorization", "Bearer "+h.cfg.Token.Value())
+	if c.cfg.Token != nil {
+		req.Header.Set("Authorization", "Bearer "+c.cfg.Token.Value())
 	}
-	resp, err := h.client.Do(req)
+	if c.cfg.Certificate != nil {
+		// A connection goes on presenting the certificate with which it was opened.
+		if current := c.cfg.Certificate.Value(); c.certificate.Swap(current) != current {
+			c.client.CloseIdleConnections()
+		}
+	}
+	resp, err := c.client.Do(req)
 	if err != nil {
-		return nil, err
+		return Answer{}, err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("it answered %d %s, not 200", resp.StatusCode, http.StatusText(resp.StatusCode))
+	text, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
+	switch {
+	case resp.StatusCode != http.StatusOK:
+		return parseRefusal(resp.StatusCode, resp.Header, text), nil
+	case err != nil:
+		return Answer{}, err
 	}
-	return io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
+	return parseReply(text, c.cfg.AllowedPrefixes), nil
 }
 
-// plain drops the URL, which may hold a secret, and the client's port, which
-// would make each failure a new message and so a new write to the Node.
-func (h *Client) plain(err error) error {
+// bounded makes text from the hook fit for a Node's condition. A hook may echo the request's headers in an error.
+func (c *Client) bounded(text string) string {
+	if c.cfg.Token != nil {
+		text = strings.ReplaceAll(text, c.cfg.Token.Value(), "<token>")
+	}
+	return kube.OneLine(text, maxMessageRunes)
+}
+
+// steady drops from an error the URL, which may hold a secret, and the client's port and the
+// present time, which would make each failure a new message and so a new write to the Node.
+func (c *Client) steady(err error) error {
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		return fmt.Errorf("no answer within %v", h.cfg.Timeout)
+		return fmt.Errorf("no answer within %v", c.cfg.Timeout)
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return fmt.Errorf("its certificate is valid only from %s to %s",
+			invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
 	}
 	if opErr, ok := errors.AsType[*net.OpError](err); ok {
 		return opErr.Err
@@ -142,26 +190,3 @@ func (h *Client) plain(err error) error {
 	}
 	return err
 }
-
-func parseReply(body []byte) Answer {
-	if len(body) > maxReplyBytes {
-		return Answer{Err: errors.New("its reply is larger than 64 KiB")}
-	}
-	var reply hookReply
-	if err := exactjson.Unmarshal(body, &reply); err != nil {
-		return Answer{Err: fmt.Errorf("its reply is not the JSON expected: %s", kube.OneLine(err.Error(), maxMessageRunes))}
-	}
-	if reply.Ready == nil {
-		return Answer{Err: errors.New(`its reply has no "ready"`)}
-	}
-	a := Answer{Ready: *reply.Ready, Message: kube.OneLine(reply.Message, maxMessageRunes)}
-	if seconds := min(reply.RetryAfterSeconds, maxRetryAfter.Seconds()); seconds > 0 {
-		a.RetryAfter = max(minRetryAfter, time.Duration(seconds*float64(time.Second)))
-	}
-	return a
-}
-
-var (
-	hookCalls = metrics.CounterBy("oxide_init_hook_requests_total", "Calls to the init hook.", "result", resultReady, resultNotReady, resultError)
-	hookTime  = metrics.Histogram("oxide_init_hook_duration_seconds", "Time that the init hook took to answer.", metrics.CallBuckets)
-)

@@ -2,7 +2,6 @@ package nodeinit
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
+	"github.com/oxideccm/oxide-ccm/internal/nodeinit/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -27,30 +27,7 @@ type ephemeralIPs struct {
 	due time.Time
 }
 
-// addresses returns what the Node's addresses should be. For a --node-ip that
-// is not the instance's, it warns and returns nil.
-func (s *nodeSync) addresses(ctx context.Context, cached *inventory.Instance) ([]corev1.NodeAddress, error) {
-	instance, err := s.inv.WithNICs(ctx, cached.Id)
-	switch {
-	case err != nil:
-		return nil, err
-	case instance == nil:
-		return nil, fmt.Errorf("instance %s has gone", cached.Name)
-	case len(instance.NICs) == 0:
-		return nil, fmt.Errorf("instance %s has no network interface", cached.Name)
-	}
-	if s.cfg.Nodes.ExternalAddresses {
-		if err := s.readEphemeral(ctx, instance); err != nil {
-			return nil, err
-		}
-	}
-	addresses, err := instances.Addresses(s.node, instance, s.ephemeral.ips)
-	if err != nil {
-		s.warn(NodeIPWarning(instance, err))
-	}
-	return addresses, nil
-}
-
+// readEphemeral brings the remembered ephemeral IPs up to date, if they are due.
 func (s *nodeSync) readEphemeral(ctx context.Context, instance *inventory.Instance) error {
 	now := time.Now()
 	remember := func(ips []netip.Addr) {
@@ -58,14 +35,14 @@ func (s *nodeSync) readEphemeral(ctx context.Context, instance *inventory.Instan
 		s.ephemeral = ephemeralIPs{ips: ips, run: instance.Run(), due: now.Add(wait.Jitter(period/2, 2))}
 	}
 	switch {
-	case s.ephemeral.due.IsZero() && instances.MatchedIn(s.node, instance.ProjectId) && !s.waits():
+	case s.ephemeral.due.IsZero() && instances.MatchedIn(s.node, instance.ProjectId) && !plan.Waits(s.node):
 		// An earlier leader wrote these, so a restart need not cost a call per Node.
 		remember(instances.IPs(s.node, corev1.NodeExternalIP))
 	case now.After(s.ephemeral.due) || s.ephemeral.run != instance.Run():
-		external, err := s.api.ExternalIPs(ctx, instance.Id)
+		external, err := s.API.ExternalIPs(ctx, instance.Id)
 		if oxideapi.IsNotFound(err) {
 			// Let the cache learn of a deletion, so that this is not asked again.
-			_ = s.inv.Refresh(ctx, now, instance.Id)
+			_ = s.Inventory.Refresh(ctx, now, instance.Id)
 		}
 		switch {
 		case err == nil:

@@ -1,7 +1,6 @@
-package nodeinit
+package plan
 
 import (
-	"context"
 	"net/netip"
 	"slices"
 
@@ -16,33 +15,41 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
-// adopt gives a providerID to a Node that has neither that nor the taint. It
-// looks only in the cache, so that virtual Nodes cost no call.
-func (s *nodeSync) adopt(ctx context.Context) error {
-	instance := s.matcher.Cached(s.node).Own()
-	if instance == nil || instance.NICs == nil {
-		return nil
+// identifyForAdoption is for a Node that has neither the taint nor a providerID.
+func (s *Snapshot) identifyForAdoption() identity {
+	instance := s.Match.Instance
+	switch {
+	case instance == nil:
+		// It is virtual, or on another kind of machine.
+		return identity{state: Ignored}
+	case s.ReadErr != nil:
+		return identity{state: Unknown}
+	case !adoptable(s.Node, instance) || (s.Match.By == instances.ByName && s.MatchedElsewhere):
+		return trouble(Unmatched, reasons.NodeNotAdopted, "The Node has no providerID, and its name does not prove that it is instance %s (%s)",
+			instance.Name, instances.ProviderID(instance.Id))
 	}
-	var patch kube.NodePatch
-	// Once there is a providerID, even one set by hand, nothing else would tell whose the addresses are.
-	if KeepsOwnAddresses(s.node) {
-		patch.Annotations.Set(s.node.Annotations, instances.AdoptedAnnotation, "true")
-	}
-	if !Adoptable(s.node, instance) || s.mayBeWrongSilo(instance) {
-		s.warn(NotAdoptedWarning(instance))
-		return s.write(ctx, patch)
-	}
-	patch.ProviderID = instances.ProviderID(instance.Id)
-	if err := s.write(ctx, patch); err != nil {
-		return err
-	}
-	s.events.Note(s.node, reasons.NodeAdopted, "The Node now has the providerID of instance "+string(instance.Name))
-	return s.maintain(ctx)
+	return identity{instance: instance}
 }
 
-// Adoptable reports whether a Node with no taint and no providerID is provably the instance's.
+// adopt gives a providerID to a Node that has neither that nor the taint.
+func (s *Snapshot) adopt(id identity) (result Result) {
+	if id.state == Ignored || id.state == Unknown {
+		return result
+	}
+	// Once there is a providerID, even one set by hand, nothing else would tell whose the addresses are.
+	if KeepsOwnAddresses(s.Node) {
+		result.Write.Annotations.Set(s.Node.Annotations, instances.AdoptedAnnotation, "true")
+	}
+	if id.instance != nil {
+		result.Write.ProviderID = instances.ProviderID(id.instance.Id)
+		result.Events = []reasons.Warning{reasons.NodeAdopted.Warningf("The Node now has the providerID of instance %s", id.instance.Name)}
+	}
+	return result
+}
+
+// adoptable reports whether a Node with no taint and no providerID is provably the instance's.
 // It asks for more than a name: a providerID is for ever, and ties the Node's life to the instance's.
-func Adoptable(node *corev1.Node, instance *inventory.Instance) bool {
+func adoptable(node *corev1.Node, instance *inventory.Instance) bool {
 	// Names and private addresses repeat from project to project, so they cannot outweigh an ID.
 	if instances.SystemUUID(node) != "" {
 		return instances.RunsOn(node, instance.Id)

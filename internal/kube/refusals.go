@@ -1,0 +1,144 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+const (
+	// refusedFor is how long a write must go on being refused before that counts. A single error is retried unseen.
+	refusedFor = 2 * time.Second
+	// RefusalLasts is how long a refusal stands once the write is no longer tried. Every controller retries sooner.
+	RefusalLasts    = time.Minute
+	maxRefusalRunes = 400
+)
+
+// Refusals remembers which writes to Nodes the API server refuses, whichever controller makes them. It is safe for concurrent use.
+type Refusals struct {
+	mu sync.Mutex
+	// byNode maps a Node's name, and then a kind of write, to its refusal.
+	byNode map[string]map[string]refusal
+	notify func(node string)
+}
+
+type refusal struct {
+	first, last time.Time
+	reason      string
+}
+
+func (r refusal) stands() bool {
+	return r.last.Sub(r.first) >= refusedFor && time.Since(r.last) < RefusalLasts
+}
+
+// NewRefusals returns an empty Refusals.
+func NewRefusals() *Refusals {
+	return &Refusals{byNode: map[string]map[string]refusal{}, notify: func(string) {}}
+}
+
+// OnChange sets the function that is told, and must not block, when a refusal begins or ends.
+func (r *Refusals) OnChange(notify func(node string)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.notify = notify
+}
+
+// Record notes how one kind of write to a Node ended. A nil error ends its refusal.
+func (r *Refusals) Record(node, kind string, err error) {
+	var status apierrors.APIStatus
+	if err != nil && (!errors.As(err, &status) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err)) {
+		// The API server did not answer, or did not judge the write.
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before := r.byNode[node][kind]
+	var after refusal
+	if err == nil {
+		if delete(r.byNode[node], kind); len(r.byNode[node]) == 0 {
+			delete(r.byNode, node)
+		}
+	} else {
+		after = refusal{first: before.first, last: time.Now(), reason: OneLine(status.Status().Message, maxRefusalRunes)}
+		if time.Since(before.last) >= RefusalLasts {
+			after.first = after.last
+		}
+		if r.byNode[node] == nil {
+			r.byNode[node] = map[string]refusal{}
+		}
+		r.byNode[node][kind] = after
+	}
+	if before.stands() != after.stands() {
+		r.notify(node)
+	}
+}
+
+// Standing returns the API server's reason for refusing some write to the Node, or "".
+func (r *Refusals) Standing(node string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.byNode[node]) == 0 {
+		return ""
+	}
+	for _, kind := range slices.Sorted(maps.Keys(r.byNode[node])) {
+		if refused := r.byNode[node][kind]; refused.stands() {
+			return refused.reason
+		}
+	}
+	return ""
+}
+
+// Forget drops all that is known of a Node that has been deleted.
+func (r *Refusals) Forget(node string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.byNode, node)
+}
+
+// Untainting is the kind of upstream's only update of a Node, which lifts the uninitialized taint.
+const Untainting = "untainting"
+
+// Watching returns a client whose writes to Nodes are recorded, under the controller's name.
+func (r *Refusals) Watching(controller string, client kubernetes.Interface) kubernetes.Interface {
+	return WithNodes(client, func(nodes typedcorev1.NodeInterface) typedcorev1.NodeInterface {
+		return watchedNodes{nodes, r, controller}
+	})
+}
+
+type watchedNodes struct {
+	typedcorev1.NodeInterface
+	refusals   *Refusals
+	controller string
+}
+
+func (n watchedNodes) Update(ctx context.Context, node *corev1.Node, options metav1.UpdateOptions) (*corev1.Node, error) {
+	updated, err := n.NodeInterface.Update(ctx, node, options)
+	n.refusals.Record(node.Name, Untainting, err)
+	return updated, err
+}
+
+func (n watchedNodes) Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (*corev1.Node, error) {
+	patched, err := n.NodeInterface.Patch(ctx, name, kind, data, options, subresources...)
+	n.refusals.Record(name, n.controller+" patch", err)
+	return patched, err
+}
+
+func (n watchedNodes) PatchStatus(ctx context.Context, name string, data []byte) (*corev1.Node, error) {
+	return n.Patch(ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{}, "status")
+}
+
+func (n watchedNodes) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
+	err := n.NodeInterface.Delete(ctx, name, options)
+	n.refusals.Record(name, n.controller+" delete", err)
+	return err
+}

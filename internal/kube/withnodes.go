@@ -1,0 +1,25 @@
+package kube
+
+import (
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+// WithNodes returns a client whose calls about Nodes go through a wrapper.
+func WithNodes(client kubernetes.Interface, wrap func(typedcorev1.NodeInterface) typedcorev1.NodeInterface) kubernetes.Interface {
+	return wrappedClient{client, wrappedCore{client.CoreV1(), wrap(client.CoreV1().Nodes())}}
+}
+
+type wrappedClient struct {
+	kubernetes.Interface
+	core wrappedCore
+}
+
+func (c wrappedClient) CoreV1() typedcorev1.CoreV1Interface { return c.core }
+
+type wrappedCore struct {
+	typedcorev1.CoreV1Interface
+	nodes typedcorev1.NodeInterface
+}
+
+func (c wrappedCore) Nodes() typedcorev1.NodeInterface { return c.nodes }

@@ -1,0 +1,57 @@
+package provider
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	serverhealthz "k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/component-base/metrics/prometheus/slis"
+	managerapp "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/controller"
+	"k8s.io/controller-manager/pkg/healthz"
+
+	"github.com/oxideccm/oxide-ccm/internal/readiness"
+)
+
+// Serve serves the secure port until ctx ends: all that upstream would, and /readyz, for which upstream has no place.
+// It must be called before upstream runs.
+func (p *Provider) Serve(ctx context.Context) error {
+	serving := p.manager.SecureServing
+	if serving == nil {
+		return nil
+	}
+	p.manager.SecureServing = nil
+
+	mux := managerapp.NewBaseHandler(&p.manager.ComponentConfig.Generic.Debugging, p.healthz)
+	slis.SLIMetricsWithReset{}.Install(mux)
+	access := &readiness.Access{Config: p.cfg, API: p.api, Client: p.manager.VersionedClient}
+	go access.Verify(ctx)
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := access.Err(); err != nil {
+			// Anyone may ask, so the details are in the log.
+			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok")
+	})
+	_, _, err := serving.Serve(managerapp.BuildHandlerChain(mux, &p.manager.Authorization, &p.manager.Authentication), 0, ctx.Done())
+	return err
+}
+
+// withHealthCheck puts a controller into /healthz once it has started, as upstream does on the port that it serves.
+func (p *Provider) withHealthCheck(name string, start app.InitFunc) app.InitFunc {
+	return func(ctx context.Context, manager managerapp.ControllerContext) (controller.Interface, bool, error) {
+		started, enabled, err := start(ctx, manager)
+		if err != nil || !enabled {
+			return started, enabled, err
+		}
+		var check serverhealthz.HealthChecker = healthz.NamedPingChecker(name)
+		if checkable, ok := started.(controller.HealthCheckable); ok {
+			check = healthz.NamedHealthChecker(name, checkable.HealthChecker())
+		}
+		p.healthz.AddHealthChecker(check)
+		return started, true, nil
+	}
+}
