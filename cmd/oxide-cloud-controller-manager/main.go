@@ -44,7 +44,7 @@ func newCommand() (*cobra.Command, error) {
 	logOptions := logs.NewOptions()
 	command := &cobra.Command{
 		Use:     "oxide-cloud-controller-manager",
-		Long:    "Gives Kubernetes Nodes on an Oxide rack their identity, cleans up after deleted instances, and gives LoadBalancer Services addresses.",
+		Long:    setUp,
 		Version: version.String(),
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -60,8 +60,10 @@ func newCommand() (*cobra.Command, error) {
 	for _, set := range flags.FlagSets {
 		command.Flags().AddFlagSet(set)
 	}
+	// Upstream's text says that it is ignored without --allocate-node-cidrs, which is not so here.
+	command.Flags().Lookup("cluster-cidr").Usage = "The pod range, or one of each IP family with a comma. routes.router needs it."
 	width, _, _ := term.TerminalSize(command.OutOrStdout())
 	cliflag.SetUsageAndHelpFunc(command, flags, width)
-	addDoctor(command)
+	addCommands(command, validateCommand(), doctorCommand(), statusCommand())
 	return command, nil
 }

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/oxideccm/oxide-ccm/internal/doctor"
+)
+
+// report is what a subcommand that only reads has found.
+type report interface {
+	WriteTable(io.Writer) error
+	WriteJSON(io.Writer) error
+	Failed() bool
+}
+
+func doctorCommand() *cobra.Command {
+	options := &doctor.Options{}
+	command := inspection(options, func(ctx context.Context) report { return doctor.Run(ctx, *options) })
+	command.Use, command.Short = "doctor", "Check the config, Oxide, and each Node and Service, and change nothing"
+	command.Long = "Checks the config, the way to Oxide, the token, the project and its pools, each Node, gate, hook and Service,\n" +
+		"the firewall and pod routes, and gives a remedy for each problem. Given a config that is not in force yet,\n" +
+		"it lists the Nodes that this would release, hold or taint. It only reads.\n" +
+		"It takes the same OXIDE_* variables as the controller, and exits with 1 if a check fails."
+	command.Flags().StringVar(&options.ClusterCIDR, "cluster-cidr", "", "The controller's --cluster-cidr, to check pod routes.")
+	return command
+}
+
+func statusCommand() *cobra.Command {
+	options := &doctor.Options{}
+	command := inspection(options, func(ctx context.Context) report { return doctor.Survey(ctx, *options) })
+	command.Use, command.Short = "status", "Print the state of each Node and LoadBalancer Service"
+	command.Long = "Prints each Node with its state, its instance's state, the gates that hold it, for how long and for what, and\n" +
+		"the addresses that it holds; and each LoadBalancer Service with its state, addresses and holder. It only reads.\n" +
+		"It takes the same OXIDE_* variables as the controller, and exits with 1 if it could not read everything."
+	return command
+}
+
+// inspection returns a command that reads the set-up and prints a report.
+func inspection(options *doctor.Options, inspect func(context.Context) report) *cobra.Command {
+	options.Getenv = os.Getenv
+	var output string
+	command := &cobra.Command{Args: cobra.NoArgs, Run: func(command *cobra.Command, _ []string) {
+		write, known := map[string]func(report, io.Writer) error{"table": report.WriteTable, "json": report.WriteJSON}[strings.ToLower(output)]
+		switch {
+		case !known:
+			exitWith(fmt.Errorf("--output: must be table or json, not %q", output))
+		case options.Timeout <= 0:
+			exitWith(fmt.Errorf("--timeout: must be positive, not %v", options.Timeout))
+		}
+		// The zero Logger discards. All that matters is in the report.
+		klog.SetLogger(klog.Logger{})
+		found := inspect(command.Context())
+		if err := write(found, command.OutOrStdout()); err != nil {
+			exitWith(err)
+		}
+		if found.Failed() {
+			os.Exit(1)
+		}
+	}}
+	flags := command.Flags()
+	flags.StringVar(&options.CloudConfig, "cloud-config", "", "Path of the cloud config.")
+	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "Path of a kubeconfig. The default is kubectl's, or in a pod its service account.")
+	flags.DurationVar(&options.Timeout, "timeout", 5*time.Second, "How long to wait for a first answer from Oxide and from Kubernetes.")
+	flags.StringVarP(&output, "output", "o", "table", "table or json.")
+	return command
+}
+
+// exitWith stands in for returning an error, which would be printed as a log line.
+func exitWith(err error) {
+	fmt.Fprintln(os.Stderr, "Error:", err)
+	os.Exit(1)
+}
