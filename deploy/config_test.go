@@ -108,17 +108,19 @@ func TestEverySettingReachesTheLoaderIntact(t *testing.T) {
 		"hook/tls.crt":                   string(ca),
 		"hook/token":                     "hook-token",
 	})
-	hook, reserved := got.NodeInit.Hook, got.LoadBalancer.ReservedPorts
+	gate := got.NodeInit.Gates[0]
+	hook, reserved := gate.Hook, got.LoadBalancer.ReservedPorts
 	for setting, intact := range map[string]bool{
 		"oxide.caFile":            got.Oxide.RootCAs != nil,
 		"oxide.qps":               got.Oxide.QPS == 2.5,
 		"clusterID":               got.ClusterID == "0123",
 		"nodes.externalAddresses": !got.Nodes.ExternalAddresses,
-		"nodeInit.selector":       got.NodeInit.Selector.String() == "!"+controlPlane,
-		"nodeInit.deadline":       got.NodeInit.Deadline == 90*time.Minute,
+		"nodeInit.selector":       gate.Selector.String() == "!"+controlPlane,
+		"nodeInit.deadline":       gate.Deadline == 90*time.Minute,
 		"nodeInit.hook.url":       hook.URL.RawQuery == "a=1&b={{2}}",
 		"nodeInit.hook.caFile":    hook.RootCAs != nil,
 		"nodeInit.hook.tokenFile": hook.Token != nil && hook.Token.Value() == "hook-token",
+		"nodeInit.gates":          got.NodeInit.Gates[1].Hook.OnEachNode() && got.NodeInit.Gates[1].RecheckOnBoot,
 		"reservedPorts.tcp":       slices.Equal(reserved.TCP, []config.PortRange{{First: 22, Last: 22}, {First: 30000, Last: 32767}}),
 		"reservedPorts.udp":       len(reserved.UDP) == 0,
 		"routes.router":           got.Routes.Router == "pods",
@@ -126,5 +128,61 @@ func TestEverySettingReachesTheLoaderIntact(t *testing.T) {
 		if !intact {
 			t.Errorf("%s was lost or changed", setting)
 		}
+	}
+}
+
+func TestTheChartAndTheLoaderAgreeOnTheRulesBetweenKeys(t *testing.T) {
+	const x1, x2 = "[{key: x, value: '1', effect: NoSchedule}]", "[{Key: ' x', value: '2', effect: noschedule}]"
+	two := func(a, b string) string { return "nodeInit: {gates: [{name: a, " + a + "}, {name: b, " + b + "}]}" }
+	for document, valid := range map[string]bool{
+		"{NodeInit: {OnDeadline: Release, hook: null, Taints: {Add: " + x2 + "}}, nodes: null}": true,
+		"{nodes: {}, Nodes: {}}":                                                                  false,
+		"nodeInit: {hook: {tokenFile: t}}":                                                        false,
+		"nodeInit: {hook: {url: 'http://hook', tokenFile: t}}":                                    false,
+		"nodeInit: {hook: {url: 'http://127.0.0.1.example', tokenFile: t}}":                       false,
+		"nodeInit: {hook: {url: 'http://127.0.0.1:1', tokenFile: t}}":                             true,
+		"nodeInit: {hook: {url: 'https://hook', certFile: c}}":                                    false,
+		"nodeInit: {hook: {url: 'http://hook', certFile: c, keyFile: k}}":                         false,
+		"nodeInit: {hook: {url: 'https://hook', certFile: c, keyFile: k}}":                        true,
+		"nodeInit: {taints: {waitFor: [x], remove: [x]}}":                                         false,
+		"nodeInit: {taints: {add: [{key: x}]}}":                                                   false,
+		"nodeInit: {taints: {keep: [{effect: NoSchedule}]}}":                                      false,
+		"nodeInit: {taints: {add: [{key: x, effect: NoSchedule}, {key: x, effect: NoSchedule}]}}": false,
+		"nodeInit: {taints: {add: [{key: x, effect: NoSchedule}, {key: x, effect: NoExecute}]}}":  true,
+		"nodeInit: {gates: [{selector: a}]}":                                                      false,
+		"nodeInit: {gates: [{name: a}, {name: A}]}":                                               false,
+		"nodeInit: {gates: [{name: default}]}":                                                    true,
+		"nodeInit: {conditions: [A], gates: [{name: default}]}":                                   false,
+		"nodeInit: {selector: a, gates: [{name: a}]}":                                             false,
+		"nodeInit: {selector: a}":                                                                 true,
+		"loadBalancer: {reservedPorts: {tcp: [9-1]}}":                                             false,
+		"loadBalancer: {reservedPorts: {tcp: ['70000']}}":                                         false,
+		two("conditions: [A]", "conditions: ['a = False']"):                                       false,
+		two("taints: {waitFor: [x]}", "taints: {keep: "+x1+"}"):                                   false,
+		two("taints: {waitFor: [x]}", "taints: {add: "+x1+"}"):                                    true,
+		two("taints: {add: "+x1+"}", "taints: {keep: "+x1+"}"):                                    false,
+		two("taints: {keep: "+x1+"}", "taints: {keep: "+x1+"}"):                                   true,
+		two("taints: {add: "+x1+"}", "selector: b, taints: {add: "+x2+"}"):                        false,
+		two("selector: p=a, taints: {add: "+x1+"}", "selector: p=b, taints: {add: "+x2+"}"):       true,
+	} {
+		if !strings.HasPrefix(document, "{") {
+			document = "{" + document + "}"
+		}
+		_, chartErr := helmTemplate(t, "config: "+document)
+		if loaderErr := validate(t, document); (chartErr == nil) != valid || (loaderErr == nil) != valid {
+			t.Errorf("%s\nthe chart says: %v\nthe loader says: %v", document, chartErr, loaderErr)
+		}
+	}
+}
+
+func TestKeysInAnotherLetterCaseStillMeetTheChartsOwn(t *testing.T) {
+	const values = `
+config: {Oxide: {HOST: other.example.com}, nodeinit: {Hook: {URL: "https://hook"}}}
+files: {hookToken: {secretName: hook}}`
+	got := loadAsThePod(t, render(t, values), "DaemonSet", secrets{
+		"oxide-cloud-controller-manager/oxide-project": "k8s", "oxide-cloud-controller-manager/oxide-token": "t", "hook/token": "hook-token",
+	})
+	if got.Oxide.Host.Host != "other.example.com" || got.NodeInit.Gates[0].Hook.Token.Value() != "hook-token" {
+		t.Errorf("loaded %+v", got)
 	}
 }

@@ -75,14 +75,41 @@ func TestPrometheusRuleHoldsTheTestedAlerts(t *testing.T) {
 	}
 }
 
+func TestAlertsCanBeTurnedOffOrChanged(t *testing.T) {
+	const values = `
+monitoring:
+  prometheusRule:
+    enabled: true
+    alerts:
+      OxideCCMNoLeader: {enabled: false}
+      OxideCCMPodDown: {enabled: false}
+      OxideTokenRefused: {enabled: true, for: 9m, labels: {team: infra}}`
+	want := readAlerts(t)
+	want.Groups = want.Groups[1:]
+	want.Groups[0].Rules[0].For, want.Groups[0].Rules[0].Labels["team"] = "9m", "infra"
+	if diff := cmp.Diff(want, field[ruleFile](t, render(t, values), "PrometheusRule", "oxide-ccm", "spec")); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheDashboardGoesWhereGrafanaLooks(t *testing.T) {
+	r := render(t, "monitoring: {dashboard: {enabled: true, namespace: grafana}}")
+	if got := field[corev1.ConfigMap](t, r, "ConfigMap", "oxide-ccm-dashboard").Namespace; got != "grafana" {
+		t.Errorf("it is in %q", got)
+	}
+}
+
 type podMonitorSpec struct {
 	JobLabel  string               `json:"jobLabel"`
 	Selector  metav1.LabelSelector `json:"selector"`
 	Endpoints []struct {
-		Port          string `json:"port"`
-		Scheme        string `json:"scheme"`
-		Interval      string `json:"interval"`
-		Authorization struct {
+		Port              string              `json:"port"`
+		Scheme            string              `json:"scheme"`
+		Interval          string              `json:"interval"`
+		HonorLabels       bool                `json:"honorLabels"`
+		Relabelings       []map[string]string `json:"relabelings"`
+		MetricRelabelings []map[string]string `json:"metricRelabelings"`
+		Authorization     struct {
 			Credentials corev1.SecretKeySelector `json:"credentials"`
 		} `json:"authorization"`
 		TLSConfig map[string]bool `json:"tlsConfig"`
@@ -95,6 +122,9 @@ func TestPodMonitorFindsThePodsAndMayReadThem(t *testing.T) {
 	endpoint := monitor.Endpoints[0]
 	if !labels.SelectorFromSet(monitor.Selector.MatchLabels).Matches(labels.Set(pod.Labels)) || endpoint.Port != pod.Spec.Containers[0].Ports[0].Name {
 		t.Errorf("%+v misses the pod", monitor)
+	}
+	if !endpoint.HonorLabels || endpoint.Relabelings[0]["targetLabel"] != "cluster" || endpoint.MetricRelabelings[0]["action"] != "labeldrop" {
+		t.Errorf("the endpoint is %+v", endpoint)
 	}
 	if job := pod.Labels[monitor.JobLabel]; job != "oxide-ccm" {
 		t.Errorf("job = %q, which the alerts do not select", job)

@@ -105,7 +105,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [cloud-controller-manager]
+    resourceNames: ["cloud-controller-manager"]
     verbs: [get, update]
 ---
 # Source: oxide-ccm/templates/rbac.yaml
@@ -121,6 +121,36 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch]
+---
+# Source: oxide-ccm/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oxide-ccm-node-events
+  namespace: default
+  labels:
+    app.kubernetes.io/name: oxide-ccm
+    app.kubernetes.io/version: "v0.1.0"
+rules:
+  # Nodes' events are kept in this namespace. doctor and status read those of refused writes.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+---
+# Source: oxide-ccm/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oxide-ccm-node-events
+  namespace: default
+  labels:
+    app.kubernetes.io/name: oxide-ccm
+    app.kubernetes.io/version: "v0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: oxide-ccm-node-events}
+subjects:
+  - kind: ServiceAccount
+    name: oxide-ccm
+    namespace: kube-system
 ---
 # Source: oxide-ccm/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -204,9 +234,9 @@ spec:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              # The value is "" with kubeadm and Talos, and "true" with RKE2 and k3s.
-              - matchExpressions:
-                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+            - matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
       tolerations:
         # One taint that is not tolerated would keep a new cluster from ever starting.
         - operator: Exists
@@ -225,6 +255,7 @@ spec:
             - --cloud-config=/etc/oxide-ccm/config/cloud.yaml
             - --secure-port=10258
             - --v=2
+            - --leader-elect-resource-name=cloud-controller-manager
           env:
             - name: OXIDE_HOST
               valueFrom:
@@ -245,9 +276,11 @@ spec:
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: https, path: /healthz, scheme: HTTPS}
             timeoutSeconds: 5
+          # A wrong token or project keeps the pod unready, which stops a rollout. It restarts nothing.
           readinessProbe:
-            httpGet: {host: 127.0.0.1, port: https, path: /healthz, scheme: HTTPS}
+            httpGet: {host: 127.0.0.1, port: https, path: /readyz, scheme: HTTPS}
             timeoutSeconds: 5
+            periodSeconds: 2
           resources:
             requests:
               cpu: 50m

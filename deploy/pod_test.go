@@ -33,6 +33,13 @@ func TestPodNeedsNothingThatWaitsForTheCCM(t *testing.T) {
 	}
 }
 
+func TestOnlyReadinessDependsOnOxide(t *testing.T) {
+	c := renderPod(t, "DaemonSet", "").Spec.Containers[0]
+	if got := c.StartupProbe.HTTPGet.Path + c.LivenessProbe.HTTPGet.Path + c.ReadinessProbe.HTTPGet.Path; got != "/healthz/healthz/readyz" {
+		t.Errorf("the probes ask %s", got)
+	}
+}
+
 func TestPodIsHardened(t *testing.T) {
 	pod := renderPod(t, "DaemonSet", "").Spec
 	container := pod.Containers[0].SecurityContext

@@ -35,7 +35,8 @@ config:
     taints:
       waitFor: [example.com/wait]
       remove: [example.com/remove]
-      add: [{key: example.com/add, value: x, effect: NoExecute}]`
+      add: [{key: example.com/add, value: x, effect: NoExecute}]
+    gates: [{name: a, taints: {keep: [{key: example.com/keep, effect: NoExecute}]}}]`
 	taints := []corev1.Taint{
 		{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: corev1.TaintEffectNoSchedule},
 		{Key: "node.cluster.x-k8s.io/uninitialized", Effect: corev1.TaintEffectNoSchedule},
@@ -47,6 +48,7 @@ config:
 		{Key: "node.cilium.io/agent-not-ready", Value: "true", Effect: corev1.TaintEffectNoExecute},
 		{Key: "CriticalAddonsOnly", Value: "true", Effect: corev1.TaintEffectNoExecute},
 		{Key: "dedicated", Value: "infra", Effect: corev1.TaintEffectNoSchedule},
+		{Key: "example.com/keep", Effect: corev1.TaintEffectNoExecute},
 		{Key: "example.com/wait", Effect: corev1.TaintEffectNoSchedule},
 		{Key: "example.com/remove", Effect: corev1.TaintEffectNoSchedule},
 		{Key: "example.com/add", Value: "x", Effect: corev1.TaintEffectNoExecute},
@@ -74,6 +76,20 @@ func TestPodRunsOnWorkersOnlyWhenAsked(t *testing.T) {
 		if got := fits(t, renderPod(t, "DaemonSet", values), worker); got != want {
 			t.Errorf("with %q, fits a worker = %v, want %v", values, got, want)
 		}
+	}
+}
+
+func TestAffinityNarrowsTheControlPlaneAndDoesNotWidenIt(t *testing.T) {
+	const values = `
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions: [{key: a, operator: Exists}]
+        - matchExpressions: [{key: b, operator: Exists}]`
+	pod := renderPod(t, "DaemonSet", values)
+	if !fits(t, pod, map[string]string{controlPlane: "", "b": ""}) || fits(t, pod, map[string]string{controlPlane: ""}) || fits(t, pod, map[string]string{"b": ""}) {
+		t.Errorf("the affinity is %v", pod.Spec.Affinity)
 	}
 }
 

@@ -13,14 +13,18 @@ imagePullSecrets: []
 # counterpart (host, project, tokenFile).
 credentialsSecret: oxide-cloud-controller-manager
 
-# The cloud config, key for key. A change rolls the pods.
+# The cloud config, key for key. A change rolls the pods. Put a selector that starts with ! in
+# quotes: Helm reads it as a YAML tag, and drops it before the chart can object.
 config: {}
 #  nodes:
 #    outOfServiceTaint: true
 #  nodeInit:
-#    hook: {url: https://init.example.com/ready}
 #    taints:
 #      waitFor: [node.cilium.io/agent-not-ready]
+#    gates:
+#      - name: gpu
+#        selector: pool=gpu
+#        hook: {url: "http://{nodeIP}:8480"}
 #  firewall:
 #    manage: true
 #  routes:
@@ -51,10 +55,16 @@ replicas: 2
 # Run only on nodes labelled node-role.kubernetes.io/control-plane, whatever the label's value.
 controlPlaneOnly: true
 nodeSelector: {}
+# With controlPlaneOnly, that requirement is added to each of its required node selector terms.
+affinity: {}
 # More tolerations for a Deployment, which has those for the usual start-up taints and for the
 # taints in config.nodeInit. The DaemonSet tolerates every taint.
 tolerations: []
 priorityClassName: system-node-critical
+
+# The Lease in kube-system that the pods compete for. Pods with different names all lead, so
+# uninstall before you change it. Oxide's own CCM has this one too.
+leaseName: cloud-controller-manager
 
 # The host port for health checks and metrics.
 port: 10258
@@ -72,6 +82,12 @@ extraArgs: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
+# More containers in the CCM's pods, such as an init hook that listens on 127.0.0.1.
+extraContainers: []
+# More objects to install, such as an agent's DaemonSet. One given as a string is a template.
+extraObjects: []
+# For every object that the chart makes, and for the pods.
+commonLabels: {}
 podAnnotations: {}
 podLabels: {}
 
@@ -88,10 +104,18 @@ monitoring:
   podMonitor:
     enabled: false
     interval: 30s
+    relabelings: []
+    metricRelabelings: []
   # The alerts of files/alerts.yaml, for the Prometheus Operator.
   prometheusRule:
     enabled: false
+    # Changes by an alert's name: enabled, expr, for, labels and annotations.
+    alerts: {}
+    #  OxideServicePortClosed: {enabled: false}
+    #  OxideNodeStuckAtGate: {for: 10m, labels: {severity: critical}}
   # files/dashboard.json in a ConfigMap, for Grafana's sidecar.
   dashboard:
     enabled: false
+    # Where the sidecar looks. The default is the release's.
+    namespace: ""
     labels: {grafana_dashboard: "1"}

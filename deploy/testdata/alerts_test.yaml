@@ -125,41 +125,66 @@ tests:
       - {expr: *firing, eval_time: 18m, exp_samples: []}
       - {expr: *firing, eval_time: 19m, exp_samples: [{labels: '{alertname="OxideInventoryStale", severity="critical"}', value: 1}]}
 
-  - name: a Node passes its deadline
+  - name: Nodes pass their deadlines, at a gate and before one
     interval: 1m
     input_series:
       - *leader
-      - {series: 'oxide_nodes_past_deadline{job="oxide-ccm"}', values: 0+0x4 2+0x10}
+      - {series: 'oxide_node_overdue{job="oxide-ccm", node="a", gate="gpu"}', values: _x5 1+0x10}
+      - {series: 'oxide_node_overdue{job="oxide-ccm", node="b"}', values: _x5 1+0x10}
     promql_expr_test:
-      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 5m, exp_samples: []}
     alert_rule_test:
       - alertname: OxideNodeStuckAtGate
         eval_time: 6m
         exp_alerts:
-          - exp_labels: {severity: warning}
+          - exp_labels: {severity: warning, node: a, gate: gpu}
             exp_annotations:
-              summary: "Nodes still tainted after nodeInit.deadline: 2."
-              runbook: The Node's OxideInitialized condition names the taint, condition or hook that it waits for.
+              summary: Node a is still tainted after its deadline, at gate gpu.
+              runbook: &stuck The Node's OxideInitialized condition names the taint, condition or hook that it waits for.
+          - exp_labels: {severity: warning, node: b}
+            exp_annotations: {summary: Node b is still tainted after its deadline., runbook: *stuck}
+
+  - name: one hook is slow, one is down and one gives a Node up
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'oxide_node_held_since_timestamp_seconds{job="oxide-ccm", node="a", gate="disk", reason="WaitingForHook"}', values: 1+0x10}
+      - {series: 'oxide_node_held_since_timestamp_seconds{job="oxide-ccm", node="a", gate="gpu", reason="InitHookFailed"}', values: 1+0x10}
+      - {series: 'oxide_node_held_since_timestamp_seconds{job="oxide-ccm", node="b", gate="gpu", reason="InitFailed"}', values: 1+0x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: [&failed {labels: '{alertname="OxideNodeInitFailed", severity="warning", node="b", gate="gpu"}', value: 1}]}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples: [*failed, {labels: '{alertname="OxideInitHookDown", severity="warning", node="a", gate="gpu"}', value: 1}]
 
   - name: a Node is released at its deadline
     interval: 1m
     input_series:
       - *leader
-      - {series: 'oxide_node_init_deadlines_total{job="oxide-ccm", action="release"}', values: 0+0x4 1+0x55}
+      - {series: 'oxide_node_released_unready_timestamp_seconds{job="oxide-ccm", node="a", gate="gpu"}', values: _x5 300+0x55}
     promql_expr_test:
-      - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="OxideNodeReleasedUnready", severity="warning"}', value: 1}]}
+      - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="OxideNodeReleasedUnready", severity="warning", node="a", gate="gpu"}', value: 1}]}
       - {expr: *firing, eval_time: 40m, exp_samples: []}
 
-  - name: a Node matches no instance
+  - name: Nodes in each state that needs a person, and in those that do not
     interval: 1m
     input_series:
       - *leader
-      - {series: 'oxide_nodes_waiting{job="oxide-ccm", reason="InstanceNotFound"}', values: 1+0x60}
+      - {series: 'oxide_node_state{job="oxide-ccm", node="a", state="unmatched", reason="InstanceNotFound"}', values: 1+0x60}
+      - {series: 'oxide_node_state{job="oxide-ccm", node="b", state="mismatched", reason="InstanceMismatch"}', values: 1+0x60}
+      - {series: 'oxide_node_state{job="oxide-ccm", node="c", state="blocked", reason="NodeWriteRefused"}', values: 1+0x60}
+      - {series: 'oxide_node_state{job="oxide-ccm", node="d", state="unmatched", reason="NodeNotAdopted"}', values: 1+0x60}
+      - {series: 'oxide_node_state{job="oxide-ccm", node="e", state="stopped"}', values: 1+0x60}
     promql_expr_test:
-      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 0m, exp_samples: []}
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - &mismatched {labels: '{alertname="OxideNodeMismatched", severity="warning", node="b"}', value: 1}
+          - &blocked {labels: '{alertname="OxideNodeBlocked", severity="warning", node="c"}', value: 1}
       - expr: *firing
         eval_time: 5m
-        exp_samples: [{labels: '{alertname="OxideNodeUnmatched", severity="warning", reason="InstanceNotFound"}', value: 1}]
+        exp_samples: [*mismatched, *blocked, {labels: '{alertname="OxideNodeUnmatched", severity="warning", node="a", reason="InstanceNotFound"}', value: 1}]
 
   - name: a deletion is withheld at every sweep
     interval: 1m

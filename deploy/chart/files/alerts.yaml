@@ -83,27 +83,58 @@ groups:
   - name: oxide-ccm-nodes
     rules:
       - alert: OxideNodeStuckAtGate
-        expr: max(oxide_nodes_past_deadline{job="oxide-ccm"}) > 0
+        expr: max by (node, gate) (oxide_node_overdue{job="oxide-ccm"}) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "Nodes still tainted after nodeInit.deadline: {{ $value }}."
+          summary: Node {{ $labels.node }} is still tainted after its deadline{{ with $labels.gate }}, at gate {{ . }}{{ end }}.
           runbook: The Node's OxideInitialized condition names the taint, condition or hook that it waits for.
 
-      - alert: OxideNodeReleasedUnready
-        expr: sum(increase(oxide_node_init_deadlines_total{job="oxide-ccm", action="release"}[30m])) > 0
-        labels: {severity: warning}
-        annotations:
-          summary: A Node was released at its deadline, before its set-up had finished.
-          runbook: Find the Node by its InitDeadlineExceeded event, and cordon it if it is unfit for pods.
-
-      - alert: OxideNodeUnmatched
-        expr: max by (reason) (oxide_nodes_waiting{job="oxide-ccm", reason=~"InstanceNotFound|NodeIPInvalid"}) > 0
+      - alert: OxideInitHookDown
+        expr: max by (node, gate) (oxide_node_held_since_timestamp_seconds{job="oxide-ccm", reason="InitHookFailed"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Nodes that cannot be initialized ({{ $labels.reason }}): {{ $value }}."
-          runbook: Check that the instance is in the CCM's project and that the kubelet's --node-ip is one of its addresses.
+          summary: The hook of gate {{ $labels.gate }} gives no valid answer about Node {{ $labels.node }}.
+          runbook: The Node's OxideInitialized condition has the error. Run doctor in the pod, and read the hook's log.
+
+      - alert: OxideNodeInitFailed
+        expr: max by (node, gate) (oxide_node_held_since_timestamp_seconds{job="oxide-ccm", reason="InitFailed"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The hook of gate {{ $labels.gate }} has failed Node {{ $labels.node }}.
+          runbook: The Node's OxideInitialized condition says why. Replace the machine, or fix it and annotate the Node oxide.computer/regate=true.
+
+      - alert: OxideNodeReleasedUnready
+        expr: time() - max by (node, gate) (oxide_node_released_unready_timestamp_seconds{job="oxide-ccm"}) < 30 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} was released at the deadline of gate {{ $labels.gate }}, before its set-up had finished.
+          runbook: Cordon the Node if it is unfit for pods, or annotate it oxide.computer/regate=true.
+
+      - alert: OxideNodeUnmatched
+        expr: max by (node, reason) (oxide_node_state{job="oxide-ccm", state="unmatched", reason!="NodeNotAdopted"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No instance can give Node {{ $labels.node }} its identity ({{ $labels.reason }}).
+          runbook: Check that the instance is in the CCM's project, that it has a network interface, and that the kubelet's --node-ip is one of its addresses.
+
+      - alert: OxideNodeMismatched
+        expr: max by (node) (oxide_node_state{job="oxide-ccm", state="mismatched"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.node }} is another machine than its name or providerID says.
+          runbook: Its InstanceMismatch event names both, and the remedy. The Node holds no address or route meanwhile.
+
+      - alert: OxideNodeBlocked
+        expr: max by (node) (oxide_node_state{job="oxide-ccm", state="blocked"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Kubernetes refuses the CCM's changes to Node {{ $labels.node }}.
+          runbook: Its NodeWriteRefused event has the API server's reason, which is often an admission webhook.
 
       - alert: OxideNodeDeletionWithheld
         expr: sum by (reason) (rate(oxide_node_deletions_withheld_total{job="oxide-ccm"}[5m])) > 0

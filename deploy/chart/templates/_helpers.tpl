@@ -7,6 +7,9 @@ app.kubernetes.io/name: oxide-ccm
 {{- define "oxide-ccm.labels" -}}
 {{ include "oxide-ccm.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- with omit (.Values.commonLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/version" }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{- define "oxide-ccm.image" -}}
@@ -20,22 +23,6 @@ subjects:
   - kind: ServiceAccount
     name: oxide-ccm
     namespace: {{ .Release.Namespace }}
-{{- end }}
-
-{{/* The user's cloud config plus the paths of the mounted files. */}}
-{{- define "oxide-ccm.config" -}}
-{{- $config := deepCopy (.Values.config | default dict) }}
-{{- $keys := dict "oxideCA" "oxide.caFile" "hookCA" "nodeInit.hook.caFile" "hookToken" "nodeInit.hook.tokenFile" }}
-{{- range $name, $file := .Values.files }}
-  {{- if $file.secretName }}
-    {{- $setting := printf "/etc/oxide-ccm/%s/%s" (kebabcase $name) $file.key }}
-    {{- range splitList "." (get $keys $name) | reverse }}
-      {{- $setting = dict . $setting }}
-    {{- end }}
-    {{- $config = mergeOverwrite $config $setting }}
-  {{- end }}
-{{- end }}
-{{- toYaml $config }}
 {{- end }}
 
 {{/*
@@ -55,10 +42,11 @@ leave a dead one.
   "node.cilium.io/agent-not-ready"
   "karpenter.sh/unregistered"
   "CriticalAddonsOnly" }}
-{{- $taints := dig "nodeInit" "taints" dict (.Values.config | default dict) }}
-{{- $keys = concat $keys ($taints.waitFor | default list) ($taints.remove | default list) }}
-{{- range $taints.add }}
-  {{- $keys = append $keys .key }}
+{{- range include "oxide-ccm.gates" . | fromYamlArray }}
+  {{- $keys = concat $keys .waitFor .remove }}
+  {{- range concat .add .keep }}
+    {{- $keys = append $keys .key }}
+  {{- end }}
 {{- end }}
 {{- $tolerations := list }}
 {{- range uniq $keys }}
@@ -67,8 +55,47 @@ leave a dead one.
 {{- concat $tolerations .Values.tolerations | toYaml }}
 {{- end }}
 
+{{/* The user's affinity, narrowed to the control plane. Node selector terms are alternatives, so each needs the requirement. */}}
+{{- define "oxide-ccm.affinity" -}}
+{{- $affinity := deepCopy (.Values.affinity | default dict) }}
+{{- if .Values.controlPlaneOnly }}
+  {{- /* The label's value is "" with kubeadm and Talos, and "true" with RKE2 and k3s. */}}
+  {{- $controlPlane := dict "key" "node-role.kubernetes.io/control-plane" "operator" "Exists" }}
+  {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+  {{- $terms := dig "nodeAffinity" $required "nodeSelectorTerms" list $affinity | default (list dict) }}
+  {{- range $terms }}
+    {{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $controlPlane) }}
+  {{- end }}
+  {{- $affinity = mergeOverwrite $affinity (dict "nodeAffinity" (dict $required (dict "nodeSelectorTerms" $terms))) }}
+{{- end }}
+{{- with $affinity }}{{ toYaml . }}{{ end }}
+{{- end }}
+
+{{/* files/alerts.yaml, less the alerts that are turned off, and with the user's changes to the rest. */}}
+{{- define "oxide-ccm.alerts" -}}
+{{- $changes := deepCopy (.Values.monitoring.prometheusRule.alerts | default dict) }}
+{{- $groups := list }}
+{{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
+  {{- $rules := list }}
+  {{- range .rules }}
+    {{- $change := get $changes .alert | default dict }}
+    {{- $_ := unset $changes .alert }}
+    {{- if dig "enabled" true $change }}
+      {{- $rules = append $rules (mergeOverwrite . (omit $change "enabled")) }}
+    {{- end }}
+  {{- end }}
+  {{- if $rules }}
+    {{- $groups = append $groups (dict "name" .name "rules" $rules) }}
+  {{- end }}
+{{- end }}
+{{- range $name, $_ := $changes }}
+  {{- fail (printf "monitoring.prometheusRule.alerts: there is no alert %s" $name) }}
+{{- end }}
+{{- toYaml (dict "groups" $groups) }}
+{{- end }}
+
 {{/* Probes use loopback: a host-network pod has no IP until the CCM gives its Node an address. */}}
-{{- define "oxide-ccm.healthCheck" -}}
-httpGet: {host: 127.0.0.1, port: https, path: /healthz, scheme: HTTPS}
+{{- define "oxide-ccm.probe" -}}
+httpGet: {host: 127.0.0.1, port: https, path: {{ . }}, scheme: HTTPS}
 timeoutSeconds: 5
 {{- end }}

@@ -1,3 +1,4 @@
 {{- if .Values.admissionPolicy.enabled }}
-{{- .Files.Get "files/admission-policy.yaml" }}
+{{- $labels := include "oxide-ccm.labels" . | fromYaml | toJson }}
+{{- .Files.Get "files/admission-policy.yaml" | replace "labels: {app.kubernetes.io/name: oxide-ccm}" (print "labels: " $labels) }}
 {{- end }}

@@ -1,6 +1,4 @@
-{{- if and (dig "routes" "router" "" (.Values.config | default dict)) (not .Values.clusterCIDR) }}
-{{- fail "config.routes.router needs clusterCIDR, the cluster's pod range" }}
-{{- end -}}
+{{- $_ := include "oxide-ccm.checkConfig" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

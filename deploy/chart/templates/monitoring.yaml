@@ -41,6 +41,14 @@ spec:
     - port: https
       scheme: https
       interval: {{ .Values.monitoring.podMonitor.interval }}
+      # Some series name the Node that they are about, which a target's own label "node" must not replace.
+      honorLabels: true
+      {{- range $key := list "relabelings" "metricRelabelings" }}
+      {{- with get $.Values.monitoring.podMonitor $key }}
+      {{ $key }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
       authorization:
         credentials: {name: oxide-ccm-metrics, key: token}
       tlsConfig:
@@ -56,7 +64,7 @@ metadata:
   labels:
     {{- toYaml $labels | nindent 4 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- include "oxide-ccm.alerts" . | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard.enabled }}
 ---
@@ -64,7 +72,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: oxide-ccm-dashboard
-  namespace: {{ .Release.Namespace }}
+  namespace: {{ .Values.monitoring.dashboard.namespace | default .Release.Namespace | quote }}
   labels:
     {{- merge (include "oxide-ccm.labels" . | fromYaml) (.Values.monitoring.dashboard.labels | default dict) | toYaml | nindent 4 }}
 data:

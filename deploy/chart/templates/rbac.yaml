@@ -65,7 +65,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [cloud-controller-manager]
+    resourceNames: [{{ .Values.leaseName | default "cloud-controller-manager" | quote }}]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -79,7 +79,21 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oxide-ccm-node-events
+  namespace: default
+  labels:
+    {{- include "oxide-ccm.labels" . | nindent 4 }}
+rules:
+  # Nodes' events are kept in this namespace. doctor and status read those of refused writes.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
 {{- range list
+  (dict "namespace" "default" "name" "oxide-ccm-node-events")
   (dict "namespace" "kube-system" "name" "oxide-ccm-leader-election")
   (dict "namespace" "kube-node-lease" "name" "oxide-ccm-heartbeats")
   (dict "namespace" "kube-system" "name" "oxide-ccm-authentication-reader" "role" "extension-apiserver-authentication-reader") }}

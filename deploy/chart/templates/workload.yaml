@@ -1,4 +1,4 @@
-{{- $oxide := dig "oxide" dict (.Values.config | default dict) -}}
+{{- $oxide := (include "oxide-ccm.config" . | fromYaml).oxide | default dict -}}
 apiVersion: apps/v1
 kind: {{ .Values.kind }}
 metadata:
@@ -45,14 +45,9 @@ spec:
       nodeSelector:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- if .Values.controlPlaneOnly }}
+      {{- with include "oxide-ccm.affinity" . }}
       affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              # The value is "" with kubeadm and Talos, and "true" with RKE2 and k3s.
-              - matchExpressions:
-                  - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        {{- nindent 8 . }}
       {{- end }}
       tolerations:
         {{- if eq .Values.kind "Deployment" }}
@@ -76,6 +71,9 @@ spec:
             - --cloud-config=/etc/oxide-ccm/config/cloud.yaml
             - --secure-port={{ .Values.port }}
             - --v={{ .Values.logLevel }}
+            {{- with .Values.leaseName }}
+            - --leader-elect-resource-name={{ . }}
+            {{- end }}
             {{- with .Values.clusterCIDR }}
             - {{ printf "--cluster-cidr=%s" (nospace .) | quote }}
             {{- end }}
@@ -105,13 +103,15 @@ spec:
             - {name: https, containerPort: {{ .Values.port }}, hostPort: {{ .Values.port }}}
           # The port opens only once the Kubernetes API answers, which can take minutes on a new cluster.
           startupProbe:
-            {{- include "oxide-ccm.healthCheck" . | nindent 12 }}
+            {{- include "oxide-ccm.probe" "/healthz" | nindent 12 }}
             periodSeconds: 2
             failureThreshold: 300
           livenessProbe:
-            {{- include "oxide-ccm.healthCheck" . | nindent 12 }}
+            {{- include "oxide-ccm.probe" "/healthz" | nindent 12 }}
+          # A wrong token or project keeps the pod unready, which stops a rollout. It restarts nothing.
           readinessProbe:
-            {{- include "oxide-ccm.healthCheck" . | nindent 12 }}
+            {{- include "oxide-ccm.probe" "/readyz" | nindent 12 }}
+            periodSeconds: 2
           {{- with .Values.resources }}
           resources:
             {{- toYaml . | nindent 12 }}
@@ -136,6 +136,9 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- with .Values.extraContainers }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
         - name: config
           configMap: {name: oxide-ccm}
