@@ -17,7 +17,13 @@ COPY internal internal
 RUN --mount=type=cache,target=/cache \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -buildvcs=false \
     -ldflags "-s -w -X github.com/oxideccm/oxide-ccm/internal/version.stamp=$VERSION" \
-    -o /out/ ./cmd/oxide-cloud-controller-manager
+    -o /out/ ./cmd/oxide-cloud-controller-manager ./cmd/oxide-example-hook
+
+# The example init hook, for deploy/examples. Build it with --target example-hook.
+FROM scratch AS example-hook
+COPY --from=build /out/oxide-example-hook /
+USER 65532:65532
+ENTRYPOINT ["/oxide-example-hook"]
 
 FROM scratch
 ARG VERSION=dev

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"os"
 )
 
 const apiVersion = "init.oxide.computer/v1"
@@ -14,7 +15,10 @@ const apiVersion = "init.oxide.computer/v1"
 // Kubernetes gives it and the instance as Oxide does.
 type request struct {
 	APIVersion string `json:"apiVersion"`
-	Node       struct {
+	// Gate is the name of the gate that asks. Reason is registered, booted or requested.
+	Gate   string `json:"gate"`
+	Reason string `json:"reason"`
+	Node   struct {
 		Metadata struct {
 			Name   string            `json:"name"`
 			Labels map[string]string `json:"labels"`
@@ -27,23 +31,35 @@ type request struct {
 
 type reply struct {
 	Ready bool `json:"ready"`
+	// Failed says that waiting will not help.
+	Failed bool `json:"failed,omitempty"`
 	// Message shows in the Node's OxideInitialized condition.
 	Message           string `json:"message,omitempty"`
 	RetryAfterSeconds int    `json:"retryAfterSeconds,omitempty"`
+	// Labels are put on the Node at its release, if the gate's allowedPrefixes cover them.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 type hook struct {
-	label string
-	token string
+	// It waits for the file if one is named, and otherwise for the label.
+	label, file string
+	addLabels   map[string]string
+	token       string
 }
 
 // decide is the part to replace. It is asked about one Node many times, and
 // maybe again after it said ready, so whatever it does must be safe to repeat.
 func (h hook) decide(r request) reply {
-	if _, ok := r.Node.Metadata.Labels[h.label]; ok {
-		return reply{Ready: true}
+	if h.file == "" {
+		if _, ok := r.Node.Metadata.Labels[h.label]; !ok {
+			return reply{Message: "waiting for the label " + h.label, RetryAfterSeconds: 1}
+		}
+	} else if _, err := os.Stat(h.file + ".failed"); err == nil {
+		return reply{Failed: true, Message: "the set-up has left the file " + h.file + ".failed"}
+	} else if _, err := os.Stat(h.file); err != nil {
+		return reply{Message: "waiting for the file " + h.file, RetryAfterSeconds: 1}
 	}
-	return reply{Message: "waiting for the label " + h.label, RetryAfterSeconds: 1}
+	return reply{Ready: true, Labels: h.addLabels}
 }
 
 func (h hook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -62,7 +78,7 @@ func (h hook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	answer := h.decide(question)
 	if answer.Ready {
-		log.Printf("releasing Node %q on instance %q", question.Node.Metadata.Name, question.Instance.ID)
+		log.Printf("Node %q on instance %q passes gate %q (%q)", question.Node.Metadata.Name, question.Instance.ID, question.Gate, question.Reason)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if err := json.NewEncoder(w).Encode(answer); err != nil {

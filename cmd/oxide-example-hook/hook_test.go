@@ -49,3 +49,18 @@ func TestReadToken(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAgentWaitsForItsFile(t *testing.T) {
+	h := hook{file: filepath.Join(t.TempDir(), "done"), addLabels: map[string]string{"example.com/a": "b"}}
+	if got := h.decide(request{}); got.Ready || got.Failed || got.Labels != nil {
+		t.Errorf("with no file: %+v", got)
+	}
+	for _, suffix := range []string{"", ".failed"} {
+		if err := os.WriteFile(h.file+suffix, nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := h.decide(request{}); got.Ready != (suffix == "") || got.Failed == got.Ready || (got.Ready && got.Labels["example.com/a"] != "b") {
+			t.Errorf("with done%s: %+v", suffix, got)
+		}
+	}
+}

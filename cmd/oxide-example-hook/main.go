@@ -1,20 +1,29 @@
-// Command oxide-example-hook is an init hook to copy from. It holds each new
-// Node until the Node has a label, which an agent sets when its work is done.
+// Command oxide-example-hook is an init hook to copy from. Run centrally, it holds each
+// Node until that has a label. Run on each Node, it holds its own until a file is there.
 package main
 
 import (
 	"bytes"
+	"cmp"
 	"flag"
 	"fmt"
 	"log"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 )
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8480", "`address` to serve on")
 	label := flag.String("label", "example.com/ready", "`key` of the label that releases a Node")
+	file := flag.String("file", "", "wait for this `file` instead of the label, and fail the Node if that name with .failed exists")
+	addLabels := map[string]string{}
+	flag.Func("add-label", "`key=value` to put on each Node at its release; may be repeated", func(text string) error {
+		key, value, _ := strings.Cut(text, "=")
+		addLabels[key] = value
+		return nil
+	})
 	tokenFile := flag.String("token-file", "", "`file` with the bearer token to require")
 	certFile := flag.String("tls-cert-file", "", "`file` with the certificate to serve HTTPS with")
 	keyFile := flag.String("tls-key-file", "", "`file` with that certificate's key")
@@ -24,8 +33,8 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	server := &http.Server{Addr: *listen, Handler: hook{label: *label, token: token}, ReadTimeout: 10 * time.Second}
-	log.Printf("holding Nodes until they have the label %s, on %s", *label, *listen)
+	server := &http.Server{Addr: *listen, Handler: hook{label: *label, file: *file, addLabels: addLabels, token: token}, ReadTimeout: 10 * time.Second}
+	log.Printf("holding Nodes until %s is there, on %s", cmp.Or(*file, *label), *listen)
 	if *certFile != "" || *keyFile != "" {
 		log.Fatal(server.ListenAndServeTLS(*certFile, *keyFile))
 	}
