@@ -52,12 +52,16 @@ linters:
             - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/execute$, desc: imports point down}
             - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan$, desc: imports point down}
             - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses$, desc: imports point down}
+        nodeinit:
+          files: ['**/nodeinit/plan/*', '**/nodeinit/hook/*']
+          deny:
+            - {pkg: github.com/oxideccm/oxide-ccm/internal/nodeinit$, desc: imports point down}
         bottom:
           files: ['**/loadbalancer/placement/*', '**/internal/ownership/*', '**/internal/reasons/*']
           deny:
             - {pkg: github.com/oxideccm/oxide-ccm/internal/loadbalancer, desc: imports point down}
         pure:
-          files: ['**/loadbalancer/plan/*', '**/loadbalancer/placement/*', '**/loadbalancer/request/*', '**/internal/ownership/*', '**/internal/reasons/*', '!$test']
+          files: ['**/loadbalancer/plan/*', '**/loadbalancer/placement/*', '**/loadbalancer/request/*', '**/internal/ownership/*', '**/internal/reasons/*', '**/nodeinit/plan/*', '!$test']
           deny:
             - {pkg: context, desc: a pure package makes no call}
             - {pkg: net/http, desc: a pure package makes no call}
@@ -76,7 +80,7 @@ linters:
       forbid:
         - {pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: a pure package is told the time}
         - {pattern: '^metav1\.Now|^v1\.Now', msg: a pure package is told the time}
-        - {pattern: '^(oxideapi\.Client|inventory\.Inventory|addresses\.Cache|kube\.Reporter|heartbeat\.Tracker)\b', msg: a pure package is given values}
+        - {pattern: '^(oxideapi\.Client|inventory\.Inventory|addresses\.Cache|kube\.(Reporter|Refusals)|heartbeat\.Tracker|instances\.Matcher|hook\.Client)\b', msg: a pure package is given values}
         - {pattern: '^(fmt\.Print(f|ln)?|print|println)$', msg: a pure package returns what is to be reported}
     exhaustive:
       default-signifies-exhaustive: true
@@ -92,7 +96,7 @@ linters:
       require-specific: true
   exclusions:
     rules:
-      - {linters: [forbidigo], path-except: 'internal/(loadbalancer/(plan|placement|request)|ownership|reasons)/'}
+      - {linters: [forbidigo], path-except: 'internal/(loadbalancer/(plan|placement|request)|nodeinit/plan|ownership|reasons)/'}
 
 formatters:
   enable: [gofmt]

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"regexp"
@@ -77,6 +78,7 @@ func (q deployQuery) check(scrape harness.Metrics) (problems []error) {
 	for _, match := range append(deployGrouping.FindAllStringSubmatch(q.expr, -1), deployShown.FindAllStringSubmatch(q.text, -1)...) {
 		used = append(used, strings.Split(match[1], ", ")...)
 	}
+	used = slices.DeleteFunc(used, func(word string) bool { return word == "end" }) // It closes a template's block.
 	for _, selector := range deploySelector.FindAllStringSubmatch(q.expr, -1) {
 		name := selector[1]
 		labels, exposed := deployLabelValues(scrape, name)
@@ -123,11 +125,31 @@ func TestAlertsAndDashboardNameOnlyWhatIsExposed(t *testing.T) {
 	t.Parallel()
 	queries := deployQueries(t)
 	env := harness.New(t)
-	ccm := env.StartCCM(harness.CCMOptions{})
+	hook := env.StartHook(func(w http.ResponseWriter, call harness.HookCall) {
+		if call.Node.Name == "failed" {
+			_, _ = io.WriteString(w, `{"failed": true}`)
+		}
+	})
+	ccm := env.StartCCM(harness.CCMOptions{
+		Config: fmt.Sprintf("nodeInit: {deadline: 1s, gates: [{name: a, selector: pool=a, hook: {url: %q}}, {name: b, selector: pool=b, conditions: [B], onDeadline: release}]}", hook.URL),
+		Intercept: func(write harness.Write) int {
+			if isWriteTo(write, "blocked") {
+				return http.StatusForbidden
+			}
+			return harness.Pass
+		},
+	})
 	env.Join("worker")
 	env.WaitInitialized("worker")
 
-	// Status codes are the only label values that appear on first use.
+	// A series that names a Node exists only while there is something to say of it.
+	for name, pool := range map[string]string{"failed": "a", "hook-down": "a", "released-unready": "b", "blocked": "c"} {
+		joinPool(env, name, pool)
+	}
+	env.Register(harness.NodeSpec{Name: "unmatched"})
+	env.JoinWith(sim.InstanceSpec{Name: "mismatched"}, harness.NodeSpec{SystemUUID: offRackUUID})
+
+	// Status codes appear on first use too.
 	for _, fault := range []sim.Fault{
 		{Status: http.StatusUnauthorized}, {Status: http.StatusForbidden}, {Status: http.StatusServiceUnavailable},
 		{LoseReply: true},

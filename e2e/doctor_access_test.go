@@ -25,7 +25,7 @@ func TestDoctorNamesTheFirstBrokenLink(t *testing.T) {
 		return diagnose(t, env, harness.CCMOptions{Flags: flags})
 	}
 
-	report := diagnose(t, env, harness.CCMOptions{Config: "oxide: {qps: fast}\nnodez: {}\nnodeInit: {hook: {tokenFile: " + env.Rack.Token() + "}}"})
+	report := diagnose(t, env, harness.CCMOptions{Config: "oxide: {qps: fast}\nnodez: {}\nnodeInit: {hook: {url: 'https://127.0.0.1', tokenFile: " + env.Rack.Token() + "}}"})
 	expectText(t, "problems", expectFindings(t, report, "config", "fail InvalidConfig", "fail InvalidConfig", "fail InvalidConfig"), "oxide.qps", "nodez", "<token>")
 	expectFindings(t, report, "connection", "skip Blocked")
 	expectFindings(t, report, "kubernetes", "ok Reachable")

@@ -39,7 +39,7 @@ func TestDoctorSaysHowEachNodeMatches(t *testing.T) {
 	messages := expectFindings(t, diagnose(t, env, harness.CCMOptions{}), "nodes",
 		"ok MatchedByProviderID by-id", "ok MatchedBySystemUUID by-uuid", "ok MatchedByName by-name.example.com", "ok MatchedByName public",
 		"fail InstanceNotFound lost", "fail InstanceNotFound deleted", "fail OtherProject abroad", "fail NodeIPInvalid bad-ip",
-		"warn NoInstance virtual", "warn NodeNotAdopted namesake", "warn ForeignProviderID foreign")
+		"warn NoInstance virtual", "warn NodeNotAdopted namesake", "fail ForeignProviderID foreign")
 	expectText(t, "messages", messages, "project other", "10.9.9.9")
 }
 

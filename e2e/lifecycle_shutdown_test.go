@@ -120,3 +120,25 @@ func TestLifecycleKeepsALiveKubeletInService(t *testing.T) {
 	worker.Silence()
 	waitTaint(env, "worker", outOfServiceTaint)
 }
+
+func TestLifecycleLiftsItsTaintsWhileOxideHangs(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t)
+	startSweeping(env, outOfServiceConfig)
+	machines := joinMortal(env, "recovers", "dies")
+	harness.Must(t, env.Rack.SetState("recovers", sim.Stopped))
+	machines[0].Die()
+	waitTaint(env, "recovers", shutdownTaint)
+	waitTaint(env, "recovers", outOfServiceTaint)
+
+	// Upstream's sweep now waits for Oxide, on behalf of the other Node.
+	hang := env.Rack.Inject(sim.Fault{Hang: true})
+	machines[1].Die()
+	waitHits(env, hang, 2)
+	hits := hang.Hits()
+	machines[0].Revive()
+	env.WaitNode("recovers", "untainted", func(node *corev1.Node) bool { return len(node.Spec.Taints) == 0 })
+	if hang.Hits() > hits+1 {
+		t.Errorf("the taints went only after %d more calls had timed out", hang.Hits()-hits)
+	}
+}

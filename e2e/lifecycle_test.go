@@ -159,3 +159,32 @@ func TestLifecycleWatchesALeaseBeforeItTakesASlowClockForDeath(t *testing.T) {
 		}
 	}
 }
+
+func TestLifecycleKeepsANodeThatRanWhileOxideShowedNoInstance(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t)
+	ccm := startSweeping(env, "")
+	joinMortal(env, "neighbour")
+	hidden := env.CreateInstance(sim.InstanceSpec{Name: "hidden", Project: sim.Must(env.Rack.AddProject("", "hidden")).ID})
+	kubelets := []*harness.Kubelet{
+		env.Register(harness.NodeSpec{Name: "by-id", ProviderID: hidden.ProviderID(), Untainted: true, LeaseDuration: briefLease}),
+		env.Register(harness.NodeSpec{Name: "off-rack", SystemUUID: offRackUUID, LeaseDuration: briefLease}),
+	}
+	for _, kubelet := range kubelets {
+		waitAnnotated(env, kubelet.Name, seenWithoutInstance)
+	}
+
+	// They reboot during a change of leader.
+	ccm.Terminate()
+	for _, kubelet := range kubelets {
+		kubelet.Die()
+	}
+	ccm.Restart()
+	for _, kubelet := range kubelets {
+		env.WaitNodeEvent(kubelet.Name, "DeletionWithheld", "its kubelet has run")
+	}
+	env.WaitSweeps(10)
+	for _, kubelet := range kubelets {
+		env.Node(kubelet.Name)
+	}
+}

@@ -92,6 +92,9 @@ func TestNodeSweepsStayWithinTheirBudget(t *testing.T) {
 		env.Register(harness.NodeSpec{Name: name, SystemUUID: fmt.Sprintf("%08d-0000-4000-8000-000000000000", i), NotReady: true})
 		env.WaitNodeEvent(name, "InstanceNotFound")
 	}
+	for i := range 5 {
+		waitAnnotated(env, fmt.Sprint("unknown-", i), seenWithoutInstance)
+	}
 	for i := 0; i < 50; i += 2 {
 		waitTaint(env, fmt.Sprint("burst-", i), shutdownTaint)
 	}
@@ -136,5 +139,35 @@ func TestNodeLookupsThatHangDelayNoFailover(t *testing.T) {
 	s.waitOn("web", second.Instance.Name)
 	if hang.Hits() >= waiting/2 {
 		t.Errorf("the address moved only after %d of the %d lookups had had their turn", hang.Hits(), waiting)
+	}
+}
+
+func TestNodesWithNoInstanceCostNoListOfALargeProject(t *testing.T) {
+	t.Parallel()
+	env := harness.NewWith(t, harness.Options{NoContract: true})
+	// So many that the poll comes less often than once in this test's quiet spell.
+	for i := range 4000 {
+		env.CreateInstance(sim.InstanceSpec{Name: fmt.Sprint("filler-", i)})
+	}
+	other := sim.Must(env.Rack.AddProject("", "other"))
+	harness.Must(t, env.Rack.SetRole(env.Rack.Token(), other.ID, sim.Viewer))
+	ccm := env.StartCCM(harness.CCMOptions{Flags: slices.Concat(quickSweeps, endlessLease)})
+	joinMortal(env, "worker")
+	abroad := env.CreateInstance(sim.InstanceSpec{Name: "abroad", Project: other.ID})
+	env.Register(harness.NodeSpec{Name: "abroad", ProviderID: abroad.ProviderID(), Untainted: true, NotReady: true, NoLease: true})
+	for i := range 10 {
+		env.Register(harness.NodeSpec{Name: fmt.Sprint("unknown-", i), SystemUUID: fmt.Sprintf("%08d-1234-4000-8000-000000000000", i), NotReady: true})
+	}
+	env.WaitNodeEvent("abroad", "DeletionWithheld", "not in project")
+	ccm.WaitMetric(harness.Exactly(10), "oxide_nodes_waiting", "reason=InstanceNotFound")
+	env.WaitSweeps(10)
+
+	env.Rack.ResetStats()
+	start := time.Now()
+	env.WaitSweeps(90)
+	// A list has five pages, and the poll makes one about every 30 s.
+	const pages = 5
+	if lists, elapsed := env.Rack.Calls("instance_list")/pages, time.Since(start); lists > 1+int(elapsed/(25*time.Second)) {
+		t.Errorf("%d lists in %v: %v", lists, elapsed, env.Rack.Stats().Calls)
 	}
 }

@@ -16,9 +16,11 @@ import (
 )
 
 const (
-	uninitializedTaint = cloudproviderapi.TaintExternalCloudProvider
-	shutdownTaint      = cloudproviderapi.TaintNodeShutdown
-	gateCondition      = "OxideInitialized"
+	uninitializedTaint  = cloudproviderapi.TaintExternalCloudProvider
+	shutdownTaint       = cloudproviderapi.TaintNodeShutdown
+	gateCondition       = "OxideInitialized"
+	seenWithoutInstance = "oxide.computer/seen-without-instance"
+	nodeStateMetric     = "oxide_node_state"
 
 	// briefLease counts as silent about a second after its kubelet dies. A test
 	// that relies on a heartbeat keeps the default, which a busy machine cannot miss.
@@ -87,6 +89,11 @@ func expectTaints(t *testing.T, node *corev1.Node, keys ...string) {
 func waitTaint(env *harness.Env, name, key string) *corev1.Node {
 	env.T.Helper()
 	return env.WaitNode(name, "tainted "+key, func(node *corev1.Node) bool { return harness.HasTaint(node, key) })
+}
+
+func waitAnnotated(env *harness.Env, name, key string) {
+	env.T.Helper()
+	env.WaitNode(name, "annotated "+key, func(node *corev1.Node) bool { return node.Annotations[key] != "" })
 }
 
 // waitHeld waits until a tainted Node's condition gives the reason, with each of parts in its message.

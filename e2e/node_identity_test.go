@@ -149,7 +149,8 @@ func TestNodeWithoutANICStaysTainted(t *testing.T) {
 	history := env.RecordNodes()
 	env.StartCCM(harness.CCMOptions{})
 	worker := env.JoinWith(sim.InstanceSpec{Name: "worker", NoNICs: true}, harness.NodeSpec{})
-	env.WaitNodeEvent("worker", "InstanceLookupFailed")
+	env.WaitNodeEvent("worker", "NoNetworkInterface")
+	waitHeld(env, "worker", "NoNetworkInterface")
 
 	// Oxide adds a NIC only to a stopped instance.
 	harness.Must(t, env.Rack.SetState("worker", sim.Stopped))

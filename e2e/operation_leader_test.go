@@ -45,7 +45,10 @@ func TestOperationLeaderAndStandbyBothServeHealthAndMetrics(t *testing.T) {
 	}
 	expectEqual(t, "the standby's passes", standby.Metric("oxide_loop_last_pass_timestamp_seconds"), 0)
 	expectEqual(t, "the standby's controllers", standby.Metric("running_managed_controllers"), 0)
-	expectEqual(t, "the standby's Oxide calls", standby.Metric(apiRequestsMetric), 0)
+	harness.Eventually(t, "the standby to be ready", standby.Ready)
+	calls := standby.Metric(apiRequestsMetric)
+	leader.WaitRise(1, apiRequestsMetric, "operation=instance_list")
+	expectEqual(t, "the standby's Oxide calls, once it is ready", standby.Metric(apiRequestsMetric), calls)
 	expectEqual(t, "the standby's writes", standby.Tap.Writes(), nil)
 	expectEqual(t, "the standby's exit code", standby.Terminate(), 0)
 	expectEqual(t, "the leader's claim after that", leader.Metric(leadingMetric), 1)

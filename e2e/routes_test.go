@@ -247,3 +247,28 @@ func TestRoutesMarkNoNodeThatGetsItsRangeDuringAPass(t *testing.T) {
 	waitNetworkUnavailable(env, "b", corev1.ConditionFalse)
 	expectNeverUnavailable(t, history, "b")
 }
+
+func TestRoutesRefusedForOneNodeHoldUpNoOther(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t)
+	addPodRouter(env)
+	history := env.RecordNodes()
+	transit := []string{podRangeV4}
+	joinWithPods(env, "old", transit, "10.244.1.0/24")
+	startRouting(env, podRangeV4)
+	waitRoutes(env, "10.244.1.0/24 vm-old")
+
+	env.Rack.Inject(sim.Fault{
+		Operations: []string{"vpc_router_route_create"}, Status: http.StatusBadRequest,
+		Match: func(call sim.Call) bool { return strings.Contains(call.Body, "vm-refused") },
+	})
+	joinWithPods(env, "refused", transit, "10.244.2.0/24")
+	env.WaitNodeEvent("refused", "RouteNotCreated")
+	env.DeleteNode("old")
+	joinWithPods(env, "new", transit, "10.244.1.0/24")
+	waitRoutes(env, "10.244.1.0/24 vm-new")
+	waitNetworkUnavailable(env, "new", corev1.ConditionFalse)
+	for _, node := range history.Of("refused") {
+		expectEqual(t, "what is said of the refused Node's network", harness.Condition(node, corev1.NodeNetworkUnavailable), corev1.NodeCondition{})
+	}
+}

@@ -61,7 +61,7 @@ func TestUpstreamUntaintsNoNodeOnAnothersRelease(t *testing.T) {
 	})
 	env.JoinWith(sim.InstanceSpec{Name: "predecessor"}, harness.NodeSpec{Name: "worker", NoLease: true})
 
-	ccm.WaitLog("was replaced while its taint was being lifted")
+	ccm.WaitLog("was replaced or gated again while its taint was being lifted")
 	for _, node := range history.Of("worker") {
 		if harness.Initialized(node) {
 			t.Fatalf("the Node got in, as %s", node.Spec.ProviderID)

@@ -2,7 +2,7 @@ package harness
 
 import "maps"
 
-// Diagnosis is one finished run of the doctor subcommand.
+// Diagnosis is one finished run of doctor or status.
 type Diagnosis struct {
 	// Output is both streams together.
 	Output   string
@@ -14,8 +14,19 @@ type Diagnosis struct {
 // RunDoctor runs doctor with the shipped RBAC. Of the options it heeds Config, Env and Flags.
 func (e *Env) RunDoctor(options CCMOptions) Diagnosis {
 	e.T.Helper()
+	return e.inspect("doctor", options)
+}
+
+// RunStatus is RunDoctor for the status subcommand.
+func (e *Env) RunStatus(options CCMOptions) Diagnosis {
+	e.T.Helper()
+	return e.inspect("status", options)
+}
+
+func (e *Env) inspect(subcommand string, options CCMOptions) Diagnosis {
+	e.T.Helper()
 	c := &CCM{env: e}
-	args := []string{"doctor", "--kubeconfig=" + c.connect(CCMOptions{}), "--timeout=" + Patience.String()}
+	args := []string{subcommand, "--kubeconfig=" + c.connect(CCMOptions{}), "--timeout=" + Patience.String()}
 	if options.Config != "" {
 		args = append(args, "--cloud-config="+e.WriteFile("doctor.yaml", options.Config))
 	}

@@ -14,6 +14,8 @@ import (
 // HookCall is one question to an init hook.
 type HookCall struct {
 	APIVersion string      `json:"apiVersion"`
+	Gate       string      `json:"gate"`
+	Reason     string      `json:"reason"`
 	Node       corev1.Node `json:"node"`
 	// Instance has some of the fields that Oxide gives.
 	Instance struct {
@@ -23,6 +25,7 @@ type HookCall struct {
 	} `json:"instance"`
 
 	Request *http.Request `json:"-"`
+	Body    []byte        `json:"-"`
 	// Attempt counts the calls about this Node object, from 1.
 	Attempt int `json:"-"`
 }
@@ -72,7 +75,7 @@ func (h *Hook) handler(t T, answer HookFunc) http.HandlerFunc {
 		if err != nil {
 			return // The CCM hung up.
 		}
-		call := HookCall{Request: r, Attempt: 1}
+		call := HookCall{Request: r, Body: body, Attempt: 1}
 		if err := json.Unmarshal(body, &call); err != nil {
 			t.Errorf("the hook cannot read %s %s: %v", r.Method, r.URL, err)
 			return
@@ -95,12 +98,20 @@ func (h *Hook) Calls(node string) []HookCall {
 	return slices.Clone(h.calls[node])
 }
 
-// StartExampleHook runs cmd/oxide-example-hook, which waits for the label, and returns its URL.
-func (e *Env) StartExampleHook(label string) string {
+// StartExampleHook runs cmd/oxide-example-hook on 127.0.0.1, where it waits for the label, and returns its URL.
+func (e *Env) StartExampleHook(label string, flags ...string) string {
 	e.T.Helper()
 	port, err := FreePort()
 	Must(e.T, err)
 	address := fmt.Sprintf("127.0.0.1:%d", port)
-	StartProcess(e.T, nil, Binary(e.T, "oxide-example-hook"), "-listen", address, "-label", label).WaitLog(address)
+	e.StartExampleHookAt(address, append(flags, "-label", label)...)
 	return "http://" + address
+}
+
+// StartExampleHookAt runs cmd/oxide-example-hook at a loopback address.
+func (e *Env) StartExampleHookAt(address string, flags ...string) *Process {
+	e.T.Helper()
+	process := StartProcess(e.T, nil, Binary(e.T, "oxide-example-hook"), append(flags, "-listen", address)...)
+	process.WaitLog(address)
+	return process
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 )
 
@@ -55,7 +57,7 @@ func (s NodeSpec) Node() *corev1.Node {
 		},
 		Spec: corev1.NodeSpec{ProviderID: s.ProviderID, Taints: slices.Clone(s.Taints)},
 		Status: corev1.NodeStatus{
-			NodeInfo:   corev1.NodeSystemInfo{SystemUUID: s.SystemUUID, OperatingSystem: "linux", Architecture: "amd64"},
+			NodeInfo:   corev1.NodeSystemInfo{SystemUUID: s.SystemUUID, BootID: string(uuid.NewUUID()), OperatingSystem: "linux", Architecture: "amd64"},
 			Addresses:  slices.Clone(s.Addresses),
 			Conditions: []corev1.NodeCondition{condition(corev1.NodeReady, conditionStatus(!s.NotReady))},
 		},
@@ -170,6 +172,25 @@ func (k *Kubelet) Revive() {
 	}
 	k.Heartbeat()
 	k.SetReady(true)
+}
+
+// Reboot is Revive with a new bootID. That comes in one write with the Ready condition, as from a kubelet.
+func (k *Kubelet) Reboot() {
+	k.env.T.Helper()
+	k.RebootOn(k.spec.SystemUUID)
+}
+
+// RebootOn is Reboot on the machine with that systemUUID, as when a disk has been moved to another instance.
+func (k *Kubelet) RebootOn(systemUUID string) {
+	k.env.T.Helper()
+	k.spec.SystemUUID = systemUUID
+	ready, err := json.Marshal(condition(corev1.NodeReady, corev1.ConditionTrue))
+	Must(k.env.T, err)
+	patch := fmt.Appendf(nil, `{"status": {"conditions": [%s], "nodeInfo": {"bootID": %q, "systemUUID": %q}}}`, ready, uuid.NewUUID(), systemUUID)
+	if _, err = k.env.Kube.CoreV1().Nodes().PatchStatus(k.env.T.Context(), k.Name, patch); !apierrors.IsNotFound(err) {
+		Must(k.env.T, err)
+	}
+	k.Revive()
 }
 
 // SetReady reports the Ready condition and leaves the heartbeat as it is.

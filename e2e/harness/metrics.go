@@ -37,13 +37,18 @@ func (c *CCM) Get(path, token string) (status int, body string, err error) {
 	return response.StatusCode, string(text), err
 }
 
-// Healthy asks /healthz as a kubelet's probe would.
-func (c *CCM) Healthy() error {
-	status, body, err := c.Get("/healthz", "")
+// Healthy asks /healthz as a kubelet's liveness probe would.
+func (c *CCM) Healthy() error { return c.probe("/healthz") }
+
+// Ready asks /readyz as a kubelet's readiness probe would.
+func (c *CCM) Ready() error { return c.probe("/readyz") }
+
+func (c *CCM) probe(path string) error {
+	status, body, err := c.Get(path, "")
 	if err != nil {
 		return err
 	}
-	return Unless(status == http.StatusOK, "/healthz answered %d: %s", status, body)
+	return Unless(status == http.StatusOK, "%s answered %d: %s", path, status, body)
 }
 
 // Metrics is one scrape, by family name.

@@ -50,6 +50,9 @@ func (s *Snapshot) identify() identity {
 		return identity{state: Unknown}
 	case !tainted && node.Spec.ProviderID == "":
 		return s.identifyForAdoption()
+	case match.By == instances.ByName && s.MatchedElsewhere:
+		return trouble(Waiting, reasons.InstanceLookupFailed,
+			"The Node waits because only its name matches, and in another project than the other Nodes'; the token may be another silo's")
 	case match.Mismatched:
 		return s.mismatch()
 	case match.Instance == nil && tainted:
@@ -57,9 +60,6 @@ func (s *Snapshot) identify() identity {
 		return trouble(Unmatched, reasons.NoInstanceMatches, "No instance in project %s has the ID or name %s", s.Project.Name, tried)
 	case match.Instance == nil:
 		return trouble(Unmatched, reasons.InstanceMissing, "Project %s has no instance %s, so the Node can hold no address", s.Project.Name, instances.ID(node))
-	case match.By == instances.ByName && s.MatchedElsewhere:
-		return trouble(Waiting, reasons.InstanceLookupFailed,
-			"The Node waits because only its name matches, and in another project than the other Nodes'; the token may be another silo's")
 	}
 	return s.describeInstance(match.Instance)
 }

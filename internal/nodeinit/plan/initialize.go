@@ -23,9 +23,7 @@ func (s *Snapshot) initialize(id identity, now time.Time) (result Result) {
 	switch {
 	case id.state != "":
 		r.pause(now)
-		if due := node.CreationTimestamp.Add(s.Config.NodeInit.ShortForm.Deadline); now.Before(due) {
-			result.wakeBy(due)
-		}
+		s.wakeWhenOverdue(&result, r, now)
 		if s.MatchedElsewhere {
 			// That ends when another Node is matched, which is no event of this one's.
 			result.wakeBy(now.Add(freshFor))

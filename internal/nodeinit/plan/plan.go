@@ -24,7 +24,9 @@ func Plan(s Snapshot, now time.Time) Result {
 	node, id := s.Node, s.identify()
 	switch {
 	case instances.Foreign(node):
-		return Result{}
+		var result Result
+		s.wakeWhenOverdue(&result, record{}, now)
+		return result
 	case s.Match.Ignored:
 		var result Result
 		s.keepTaints(&result.Write, nil)

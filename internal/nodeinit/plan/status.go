@@ -103,10 +103,7 @@ func Describe(s Snapshot, now time.Time) Status {
 // describeWait completes the Status of a tainted Node.
 func (s *Snapshot) describeWait(status *Status, r record, now time.Time) {
 	holding := slices.DeleteFunc(slices.Clone(r.Gates), func(p Progress) bool { return !p.Holds() })
-	status.Since = s.Node.CreationTimestamp.Time
-	if len(r.Gates) > 0 && r.Reason != hook.Registered {
-		status.Since = r.Gates[0].Since
-	}
+	status.Since = s.waitingSince(r)
 	for _, p := range holding {
 		if p.Overdue {
 			status.Overdue = true
@@ -136,6 +133,20 @@ func (s *Snapshot) describeWait(status *Status, r record, now time.Time) {
 		status.State, status.Cause = Waiting, reason.Warningf("%s", joinProgress(judged))
 	default:
 		status.State, status.Cause = Waiting, reasons.WaitingForController.Warningf("The controller has yet to lift the taint")
+	}
+}
+
+func (s *Snapshot) waitingSince(r record) time.Time {
+	if len(r.Gates) > 0 && r.Reason != hook.Registered {
+		return r.Gates[0].Since
+	}
+	return s.Node.CreationTimestamp.Time
+}
+
+// wakeWhenOverdue is for a tainted Node that has no identity, whose Status changes with no write.
+func (s *Snapshot) wakeWhenOverdue(result *Result, r record, now time.Time) {
+	if due := s.waitingSince(r).Add(s.Config.NodeInit.ShortForm.Deadline); kube.Uninitialized(s.Node) && now.Before(due) {
+		result.wakeBy(due)
 	}
 }
 

@@ -1,0 +1,56 @@
+package e2e
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/oxideccm/oxide-ccm/e2e/harness"
+	"github.com/oxideccm/oxide-ccm/internal/sim"
+)
+
+func waitUnready(t *testing.T, ccm *harness.CCM, why string) {
+	t.Helper()
+	harness.Eventually(t, "/readyz to say "+why, func() error {
+		err := ccm.Ready()
+		return harness.Unless(err != nil && strings.Contains(err.Error(), why), "it gives %v", err)
+	})
+	harness.Must(t, ccm.Healthy())
+}
+
+func TestOperationPodWithAWrongTokenOrProjectIsNotReady(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t)
+	staging := sim.Must(env.Rack.AddProject("", "staging"))
+	harness.Must(t, env.Rack.SetRole(env.Rack.Token(), staging.ID, sim.Collaborator))
+	env.CreateInstance(sim.InstanceSpec{Project: staging.ID, Name: "worker"})
+	env.Join("worker")
+	leader := env.StartCCM(harness.CCMOptions{Flags: endlessLease})
+	harness.Eventually(t, "the leader to be ready", leader.Ready)
+	env.WaitInitialized("worker")
+
+	// Each is a standby, as the first pod of a rollout is.
+	start := func(name, value string) *harness.CCM {
+		return env.StartCCM(harness.CCMOptions{Env: map[string]string{name: value}, Flags: endlessLease})
+	}
+	waitUnready(t, start("OXIDE_PROJECT", "no-such-project"), "no role on the project")
+	waitUnready(t, start("OXIDE_PROJECT", "staging"), "no Node's instance")
+	mistyped := start("OXIDE_TOKEN_FILE", env.WriteFile("token", "mistyped"))
+	waitUnready(t, mistyped, "token is refused")
+	env.WriteFile("token", env.Rack.Token())
+	harness.Eventually(t, "the corrected token to count", mistyped.Ready)
+
+	t.Log("an outage keeps a new pod unready, and changes nothing for the others")
+	outage := env.Rack.Inject(sim.Fault{Status: http.StatusInternalServerError})
+	late := start("OXIDE_PROJECT", sim.DefaultProject)
+	late.WaitLog("Not ready")
+	waitUnready(t, late, "not been confirmed")
+	harness.Must(t, errors.Join(leader.Ready(), leader.Healthy(), mistyped.Ready()))
+	outage.Remove()
+	harness.Eventually(t, "it to be ready", late.Ready)
+
+	_, checks, err := leader.Get("/healthz?verbose", "")
+	harness.Must(t, err)
+	expectText(t, "/healthz", checks, "cloud-node-controller ok", "oxide-node-init-controller ok", "service-lb-controller ok")
+}
