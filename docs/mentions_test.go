@@ -8,10 +8,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
+	nodeplan "github.com/oxideccm/oxide-ccm/internal/nodeinit/plan"
 )
 
 func read(t *testing.T, patterns ...string) map[string]string {
@@ -56,11 +59,23 @@ func TestMentionedLabelsAndAnnotationsExist(t *testing.T) {
 	keys := []string{
 		instances.ProjectLabel, instances.SiloLabel, instances.CPUPlatformLabel, plan.RestartAnnotation,
 		instances.ProjectIDAnnotation, instances.InstanceIDAnnotation, instances.ReleasedAnnotation, instances.AdoptedAnnotation,
+		instances.SystemUUIDAnnotation, instances.SeenWithoutInstanceAnnotation, nodeplan.GatesAnnotation, nodeplan.KeptTaintsAnnotation, nodeplan.RegateAnnotation,
 	}
 	for _, annotation := range request.Annotations {
 		keys = append(keys, annotation.Key)
 	}
 	eachMention(t, `[^.](oxide\.computer/[a-z-]+)`, func(_, key string) bool { return slices.Contains(keys, key) })
+}
+
+func TestTheHookProtocolsExamplesFitItsSchema(t *testing.T) {
+	schema, err := jsonschema.NewCompiler().Compile("init-hook.schema.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	eachMention(t, "(?s)```json\n(.*?)```", func(page, example string) bool {
+		message, err := jsonschema.UnmarshalJSON(strings.NewReader(example))
+		return page != "init-hook.md" || (err == nil && schema.Validate(message) == nil)
+	})
 }
 
 func TestMentionedTestsExist(t *testing.T) {
