@@ -23,6 +23,13 @@ const (
 	gatedLabel  = "example.com/gpu"
 	// readyLabel is what the example hook waits for.
 	readyLabel = "example.com/driver-ready"
+	// hookLabel is what the hook then has the CCM put on the Node.
+	hookLabel = "example.com/driver"
+
+	// storagePrefix starts the names of the Nodes that have storageLabel, and so wait for storageCondition.
+	storagePrefix    = "storage"
+	storageLabel     = "example.com/storage"
+	storageCondition = "DisksReady"
 )
 
 func main() {
@@ -48,7 +55,7 @@ func main() {
 }
 
 // start brings everything up, with an empty rack and no Nodes.
-// An empty config sends the gated Nodes through the example hook.
+// An empty config has a gate for GPU Nodes, with the example hook, and one for storage Nodes.
 func start(t harness.T, config string) (*harness.Env, *harness.CCM) {
 	fmt.Println("Building the CCM; the first build takes some minutes.")
 	harness.Binary(t, harness.CCMProgram)
@@ -65,8 +72,13 @@ func start(t harness.T, config string) (*harness.Env, *harness.CCM) {
 		Dedicated: true,
 	})
 	if config == "" {
-		config = fmt.Sprintf("nodes: {region: demo, zone: rack-a}\nnodeInit: {selector: %q, hook: {url: %q}}\n",
-			gatedLabel, env.StartExampleHook(readyLabel))
+		config = fmt.Sprintf(`
+nodes: {region: demo, zone: rack-a}
+nodeInit:
+  gates:
+    - {name: gpu, selector: %s, hook: {url: %q, allowedPrefixes: [example.com/]}}
+    - {name: storage, selector: %s, conditions: [%s]}
+`, gatedLabel, env.StartExampleHook(readyLabel, "-add-label", hookLabel+"=570"), storageLabel, storageCondition)
 	}
 	// Nothing would restart a CCM that lost its Lease while many Nodes stall a small machine.
 	flags := []string{"--v=2", "--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=30m"}
@@ -76,8 +88,10 @@ func start(t harness.T, config string) (*harness.Env, *harness.CCM) {
 // nodeOf is how the kubelet on an instance registers.
 func nodeOf(instance sim.Instance) harness.NodeSpec {
 	node := harness.NodeSpec{Name: instance.Name, SystemUUID: instance.ID}
-	if strings.HasPrefix(instance.Name, gatedPrefix) {
-		node.Labels = map[string]string{gatedLabel: "true"}
+	for prefix, label := range map[string]string{gatedPrefix: gatedLabel, storagePrefix: storageLabel} {
+		if strings.HasPrefix(instance.Name, prefix) {
+			node.Labels = map[string]string{label: "true"}
+		}
 	}
 	return node
 }

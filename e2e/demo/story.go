@@ -28,7 +28,7 @@ func tellStory(t harness.T) {
 	env, _ := start(t, "")
 	s := &story{Env: env, machines: map[string]harness.Machine{}}
 	s.nodesJoin()
-	s.hookHoldsANode()
+	s.poolsPassTheirGates()
 	address := s.serviceGetsAnAddress()
 	stopped := s.addressFailsOver(address)
 	s.nodeFollowsItsInstance(stopped)
@@ -68,21 +68,35 @@ func (s *story) nodesJoin() {
 	s.saw("both are untainted")
 }
 
-func (s *story) hookHoldsANode() {
-	const name = gatedPrefix + "-1"
-	s.act("%s joins. The config sends Nodes labelled %s through the init hook.", name, gatedLabel)
-	s.join(sim.InstanceSpec{Name: name, VCPUs: 16, MemoryGiB: 64})
-	message := func(node *corev1.Node) string { return harness.Condition(node, "OxideInitialized").Message }
-	node := s.WaitNode(name, "held by the hook", func(node *corev1.Node) bool {
-		return !harness.Initialized(node) && strings.Contains(message(node), readyLabel)
-	})
-	s.sawIdentity(node)
-	s.saw("%s is still tainted. %s", name, message(node))
+func (s *story) poolsPassTheirGates() {
+	const gpu, storage = gatedPrefix + "-1", storagePrefix + "-1"
+	s.act("%s and %s join. The config has a gate for each of their pools.", gpu, storage)
+	s.join(sim.InstanceSpec{Name: gpu, VCPUs: 16, MemoryGiB: 64})
+	s.join(sim.InstanceSpec{Name: storage})
+	s.sawHeld(gpu, readyLabel)
+	s.sawHeld(storage, storageCondition)
 
-	s.act("An agent on %s finishes its work and sets that label.", name)
-	s.EditNode(name, func(node *corev1.Node) { node.Labels[readyLabel] = "true" })
-	s.WaitInitialized(name)
-	s.saw("%s is untainted", name)
+	s.act("An agent on %s has prepared the disks, and sets the condition.", storage)
+	s.machines[storage].SetCondition(storageCondition, corev1.ConditionTrue)
+	s.WaitInitialized(storage)
+	s.saw("%s is untainted. Event: %s", storage, s.WaitNodeEvent(storage, "InitGateOpened").Message)
+	s.sawHeld(gpu, readyLabel)
+
+	s.act("An agent on %s has loaded the driver, and sets the label that the hook waits for.", gpu)
+	s.EditNode(gpu, func(node *corev1.Node) { node.Labels[readyLabel] = "true" })
+	value := s.WaitInitialized(gpu).Labels[hookLabel]
+	if value == "" {
+		s.T.Fatalf("%s is untainted without the label %s", gpu, hookLabel)
+	}
+	s.saw("%s is untainted, with the hook's label %s=%s. Event: %s", gpu, hookLabel, value, s.WaitNodeEvent(gpu, "InitGateOpened").Message)
+}
+
+func (s *story) sawHeld(name, waitsFor string) {
+	message := func(node *corev1.Node) string { return harness.Condition(node, "OxideInitialized").Message }
+	node := s.WaitNode(name, "held", func(node *corev1.Node) bool {
+		return !harness.Initialized(node) && node.Spec.ProviderID != "" && strings.Contains(message(node), waitsFor)
+	})
+	s.saw("%s has its identity, and is still tainted. %s", name, message(node))
 }
 
 // waitServed waits until the rack and the Service's status agree on a running holder.
