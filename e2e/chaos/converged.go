@@ -75,6 +75,8 @@ func (v *view) checkNode(node *corev1.Node) {
 		v.expect(outOfService == v.outOfService || !harness.Initialized(node), "Node %s is down, and out of service: %t", node.Name, outOfService)
 	case ready(node):
 		v.expect(harness.Initialized(node), "Node %s is not initialized", node.Name)
+		unsettled := v.guard.gatekeeper.unsettled(node)
+		v.expect(unsettled == "" || !harness.Initialized(node), "Node %s %s", node.Name, unsettled)
 		v.expect(!shutDown && !outOfService, "Node %s is up, and has the taints %v", node.Name, node.Spec.Taints)
 		external := harness.Addresses(node, corev1.NodeExternalIP)
 		v.expect(fmt.Sprint(external) == fmt.Sprint(instance.EphemeralIPs), "Node %s has the external addresses %v, not %v", node.Name, external, instance.EphemeralIPs)

@@ -17,21 +17,23 @@ import (
 
 // guard checks every version of every Node and Service, in the order they were written.
 type guard struct {
-	t    harness.T
-	rack *sim.Rack
-	// approved and deletedByHand hold the UIDs of Nodes.
-	approved, deletedByHand sync.Map
-	releases, statusWrites  atomic.Int64
+	t          harness.T
+	rack       *sim.Rack
+	gatekeeper *gatekeeper
+	// deletedByHand holds the UIDs of Nodes.
+	deletedByHand          sync.Map
+	releases, statusWrites atomic.Int64
 
 	// granted names the Service that the CCM gave each socket, for as long as that uses it.
 	granted map[socket]string
 }
 
-func newGuard(t harness.T, rack *sim.Rack) *guard {
-	return &guard{t: t, rack: rack, granted: map[socket]string{}}
+func newGuard(t harness.T, rack *sim.Rack, all gates) *guard {
+	return &guard{t: t, rack: rack, gatekeeper: newGatekeeper(t, all), granted: map[socket]string{}}
 }
 
 func (g *guard) nodeChanged(old, node *corev1.Node) {
+	g.gatekeeper.nodeChanged(old, node)
 	if old == nil {
 		return
 	}
@@ -43,14 +45,15 @@ func (g *guard) nodeChanged(old, node *corev1.Node) {
 		}
 		return
 	}
+	if harness.Initialized(old) && !harness.Initialized(node) {
+		g.t.Logf("\tNode %s is gated again", node.Name)
+	}
 	if harness.Initialized(old) || !harness.Initialized(node) {
 		return
 	}
 	g.t.Logf("\tNode %s is released", node.Name)
 	g.releases.Add(1)
-	_, approved := g.approved.Load(node.UID)
 	for lack, lacking := range map[string]bool{
-		"the hook's approval":         !approved,
 		"the agent's taint being off": harness.HasTaint(node, agentTaint),
 		"the taint to be added":       !harness.HasTaint(node, addedTaint),
 		"its providerID":              node.Spec.ProviderID != "oxide://"+node.Status.NodeInfo.SystemUUID,

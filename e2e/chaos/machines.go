@@ -20,9 +20,11 @@ const (
 	edgeLabel = "example.com/edge"
 	// notReadyAfter stands in for the controller manager's grace period.
 	notReadyAfter = 2 * time.Second
+	// bootTime is the most that a machine's hooks and agent take.
+	bootTime = 4 * time.Second
 )
 
-// machine is an instance with its kubelet and the agent that removes agentTaint.
+// machine is an instance with its kubelet and the agent that removes agentTaint and sets agentCondition.
 type machine struct {
 	harness.Machine
 	agentReadyAt time.Time
@@ -31,6 +33,10 @@ type machine struct {
 	// silentSince is zero while the kubelet runs.
 	silentSince time.Time
 	notReady    bool
+	// mustBoot is true from when the instance is down until the kubelet reports a new boot.
+	mustBoot bool
+	// agentReported is the bootID for which the agent has set its condition.
+	agentReported string
 }
 
 // join adds a machine whose hook and agent each take up to boot.
@@ -42,7 +48,7 @@ func (s *scene) join(d dice, slot int, name string, boot time.Duration) string {
 	instance := s.CreateInstance(spec)
 	s.booting.Store(instance.ID, time.Now().Add(d.upTo(boot)))
 	kubelet := s.Register(harness.NodeSpec{
-		Name: name, SystemUUID: instance.ID, Labels: map[string]string{edgeLabel: pick(d, "yes", "no")},
+		Name: name, SystemUUID: instance.ID, Labels: map[string]string{edgeLabel: pick(d, "yes", "no"), poolLabel: pick(d, pools...)},
 		Taints: []corev1.Taint{{Key: agentTaint, Effect: corev1.TaintEffectNoSchedule}},
 	})
 	s.machines[slot] = &machine{Machine: harness.Machine{Kubelet: kubelet, Instance: instance}, agentReadyAt: time.Now().Add(d.upTo(boot))}
@@ -50,21 +56,30 @@ func (s *scene) join(d dice, slot int, name string, boot time.Duration) string {
 }
 
 func (s *scene) changeMachine(d dice) string {
-	const boot = 4 * time.Second
 	slot := d.IntN(len(s.machines))
 	m := s.machines[slot]
 	if m == nil {
-		return s.join(d, slot, s.freshName("node"), boot)
+		return s.join(d, slot, s.freshName("node"), bootTime)
 	}
 	if _, exists := s.Rack.Instance(m.Instance.ID); !exists {
 		m.Die()
 		if d.oneIn(2) {
-			return s.join(d, slot, s.freshName("node"), boot)
+			return s.join(d, slot, s.freshName("node"), bootTime)
 		}
 		s.deleteNode(m)
-		return "in place of its deleted namesake, " + s.join(d, slot, m.Name, boot)
+		return "in place of its deleted namesake, " + s.join(d, slot, m.Name, bootTime)
 	}
-	switch d.IntN(10) {
+	switch d.IntN(14) {
+	case 10, 11:
+		m.mustBoot, m.agentReadyAt = true, time.Now().Add(d.upTo(bootTime))
+		s.booting.Store(m.Instance.ID, time.Now().Add(d.upTo(bootTime)))
+		return fmt.Sprintf("the guest of %s reboots", m.Name)
+	case 12, 13:
+		return s.patchNode(m, pick(d,
+			`{"metadata":{"labels":{"`+poolLabel+`":"`+pick(d, pools...)+`"}}}`,
+			`{"metadata":{"labels":{"`+poolLabel+`":null}}}`,
+			`{"metadata":{"annotations":{"`+annotationPrefix+`regate":"true"}}}`,
+		))
 	case 0, 1:
 		m.crashed = !m.crashed
 		return fmt.Sprintf("the kubelet of %s is down: %t", m.Name, m.crashed)
@@ -74,16 +89,33 @@ func (s *scene) changeMachine(d dice) string {
 		m.silentSince = time.Now()
 		return fmt.Sprintf("Node %s is deleted by hand, and its kubelet restarts", m.Name)
 	case 3, 4, 5:
-		patch := pick(d,
+		return s.patchNode(m, pick(d,
 			`{"spec":{"unschedulable":true}}`,
 			`{"metadata":{"labels":{"`+corev1.LabelNodeExcludeBalancers+`":""}}}`,
 			`{"metadata":{"labels":{"`+edgeLabel+`":"`+pick(d, "yes", "no")+`"}}}`,
 			`{"metadata":{"labels":{"`+corev1.LabelNodeExcludeBalancers+`":null}},"spec":{"unschedulable":false}}`,
-		)
-		_, err := s.Kube.CoreV1().Nodes().Patch(s.T.Context(), m.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-		return outcome(s.raced(err), "Node %s gets %s", m.Name, patch)
+		))
 	}
 	return s.changeInstance(d, m)
+}
+
+func (s *scene) patchNode(m *machine, patch string) string {
+	_, err := s.Kube.CoreV1().Nodes().Patch(s.T.Context(), m.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	return outcome(s.raced(err), "Node %s gets %s", m.Name, patch)
+}
+
+// relabelWaiting moves a Node that is at its gates to another pool, which random steps would seldom hit.
+func (s *scene) relabelWaiting(d dice) string {
+	pool := pick(d, pools...)
+	for _, m := range s.machines {
+		if m == nil {
+			continue
+		}
+		if node := s.cluster.node(m.Name); node != nil && !harness.Initialized(node) && d.oneIn(2) {
+			return s.patchNode(m, `{"metadata":{"labels":{"`+poolLabel+`":"`+pool+`"}}}`)
+		}
+	}
+	return "no waiting Node changes its pool"
 }
 
 func (s *scene) changeInstance(d dice, m *machine) string {
@@ -124,8 +156,13 @@ func (s *scene) raced(err error) error {
 // runAgents has the kubelet follow its instance, whoever stopped or started that.
 func (s *scene) runAgents(m *machine) {
 	instance, _ := s.Rack.Instance(m.Instance.ID)
-	up := !m.crashed && (instance.State == sim.Running || instance.State == sim.Migrating)
+	running := instance.State == sim.Running || instance.State == sim.Migrating
+	up := running && !m.crashed
+	m.mustBoot = m.mustBoot || !running
 	switch {
+	case up && m.mustBoot:
+		m.Reboot()
+		m.silentSince, m.notReady, m.mustBoot = time.Time{}, false, false
 	case up && !m.silentSince.IsZero():
 		m.Revive()
 		m.silentSince, m.notReady = time.Time{}, false
@@ -136,7 +173,14 @@ func (s *scene) runAgents(m *machine) {
 		m.Die()
 		m.notReady = true
 	}
-	if node := s.cluster.node(m.Name); up && node != nil && harness.HasTaint(node, agentTaint) && time.Now().After(m.agentReadyAt) {
+	node := s.cluster.node(m.Name)
+	if !up || node == nil || time.Now().Before(m.agentReadyAt) {
+		return
+	}
+	if bootID := node.Status.NodeInfo.BootID; m.agentReported != bootID {
+		m.agentReported = bootID
+		m.SetCondition(agentCondition, corev1.ConditionTrue)
+	} else if harness.HasTaint(node, agentTaint) {
 		node = node.DeepCopy()
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == agentTaint })
 		_, err := s.Kube.CoreV1().Nodes().Update(s.T.Context(), node, metav1.UpdateOptions{})
@@ -163,9 +207,13 @@ func (s *scene) answerHook(w http.ResponseWriter, call harness.HookCall) {
 	case hookWorks:
 		stored, _ := s.booting.Load(call.Node.Status.NodeInfo.SystemUUID)
 		readyAt, known := stored.(time.Time)
+		// The named gates' hooks are the slower, so that a Node which slips past one is caught.
+		if call.Gate != "default" {
+			readyAt = readyAt.Add(time.Second)
+		}
 		ready := known && time.Now().After(readyAt)
 		if ready {
-			s.guard.approved.Store(call.Node.UID, true)
+			s.guard.gatekeeper.approve(call.Gate, &call.Node)
 		}
 		harness.HookReply(w, ready, "booting")
 	}

@@ -27,7 +27,8 @@ type step func(*scene, dice) string
 var repertoire = slices.Concat(
 	slices.Repeat([]step{(*scene).changeService}, 8),
 	slices.Repeat([]step{(*scene).changeEndpoints}, 2),
-	slices.Repeat([]step{(*scene).changeMachine}, 5),
+	slices.Repeat([]step{(*scene).changeMachine}, 7),
+	[]step{(*scene).relabelWaiting},
 	slices.Repeat([]step{(*scene).changeAddress}, 2),
 	slices.Repeat([]step{(*scene).disturbOxide}, 3),
 	[]step{(*scene).disturbAccess, (*scene).disturbNeighbours},

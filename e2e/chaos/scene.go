@@ -13,33 +13,28 @@ import (
 )
 
 const (
-	clusterID = "chaos"
-	// agentTaint is one that the gate waits for, and addedTaint one that it adds.
-	agentTaint = "example.com/agent-not-ready"
-	addedTaint = "example.com/released"
-
+	clusterID          = "chaos"
 	ipPool, subnetPool = "other", "other-subnets"
 )
 
 // settings is what a seed decides once.
 type settings struct {
 	firewall, fence, outOfService, restartsAPIServer bool
+	gates                                            gates
 }
 
 func (c settings) String() string {
-	return fmt.Sprintf("firewall=%t fence=%t out-of-service=%t api-restart=%t", c.firewall, c.fence, c.outOfService, c.restartsAPIServer)
+	return fmt.Sprintf("firewall=%t fence=%t out-of-service=%t api-restart=%t gates=%s", c.firewall, c.fence, c.outOfService, c.restartsAPIServer, c.gates)
 }
 
 func (c settings) cloudConfig(hookURL string) string {
 	return fmt.Sprintf(`
 clusterID: %s
 nodes: {outOfServiceTaint: %t}
-nodeInit:
-  hook: {url: %q}
-  taints: {waitFor: [%s], add: [{key: %s, effect: PreferNoSchedule}]}
+nodeInit: %s
 loadBalancer: {adoptable: ["%s*"], fenceFailedHolder: %t}
 firewall: {manage: %t}
-`, clusterID, c.outOfService, hookURL, agentTaint, addedTaint, sparePrefix, c.fence, c.firewall)
+`, clusterID, c.outOfService, c.gates.config(hookURL), sparePrefix, c.fence, c.firewall)
 }
 
 // scene is one seed's cluster and rack. One goroutine drives it.
@@ -75,6 +70,7 @@ func newScene(t harness.T, seed uint64, soaking bool) *scene {
 	d := dice{rand.New(rand.NewPCG(seed, 0))}
 	s := &scene{script: d, soaking: soaking}
 	s.settings = settings{firewall: d.oneIn(2) || soaking, fence: d.oneIn(2), outOfService: d.oneIn(2), restartsAPIServer: d.oneIn(8) || soaking}
+	s.gates = drawGates(d.fork())
 	s.Env = harness.NewWith(t, harness.Options{NoContract: true, Rack: sim.Options{
 		Seed: seed, Shuffle: true, IPv6Pool: true, WriteLogLimit: -1, AutoRestartDelay: -1,
 		ReadLatency: 20 * time.Millisecond, WriteLatency: 100 * time.Millisecond,
@@ -83,7 +79,7 @@ func newScene(t harness.T, seed uint64, soaking bool) *scene {
 	sim.Must(s.Rack.AddSubnetPool(sim.PoolSpec{Name: subnetPool, Ranges: sim.Prefixes("100.65.0.0/22")}))
 	sim.Must(s.Rack.AddSubnetPool(sim.PoolSpec{Name: "default-v6", Default: true, Ranges: sim.Prefixes("2001:db8:2::/112")}))
 
-	s.guard = newGuard(t, s.Rack)
+	s.guard = newGuard(t, s.Rack, s.gates)
 	s.cluster = startMirror(s.Env, s.guard)
 	for slot := range 4 {
 		s.join(s.script.fork(), slot, s.freshName("node"), 0)
