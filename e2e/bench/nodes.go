@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,15 +51,6 @@ func join(n int) func(*run) {
 		r.start("")
 		r.measureJoin(n)
 	}
-}
-
-func joinThroughHook(r *run) {
-	hook := r.StartHook(func(w http.ResponseWriter, _ harness.HookCall) {
-		time.Sleep(time.Second)
-		harness.HookReply(w, true, "")
-	})
-	r.start(fmt.Sprintf("nodeInit: {hook: {url: %q}}", hook.URL))
-	r.measureJoin(1000)
 }
 
 func (r *run) measureJoin(n int) {
