@@ -21,19 +21,28 @@ import (
 // chartValues are those that differ between subtests.
 type chartValues struct {
 	manageFirewall bool
+	// agent adds the example of a hook that runs on each Node.
+	agent bool
 }
 
 // install installs or upgrades the shipped chart, and waits until every node runs the result.
 func (s *suite) install(t *testing.T, values chartValues) {
 	t.Helper()
 	if s.installed == nil || *s.installed != values {
-		testbed.Run(t, "helm", "upgrade", "--install", "oxide-ccm", filepath.Join(s.source, "deploy/chart"),
+		command := []string{
+			"helm", "upgrade", "--install", "oxide-ccm", filepath.Join(s.source, "deploy/chart"),
 			"--namespace=kube-system",
-			"--set=image.repository="+testbed.CCMRepository+",image.tag="+testbed.CCMTag+",image.pullPolicy=Never",
-			"--set=apiServer.host="+testbed.ControlPlaneIP,
+			"--set=image.repository=" + testbed.CCMRepository + ",image.tag=" + testbed.CCMTag + ",image.pullPolicy=Never",
+			"--set=apiServer.host=" + testbed.ControlPlaneIP,
 			"--set=files.oxideCA.secretName=private-ca,files.hookCA.secretName=private-ca",
-			"--set=config.nodeInit.hook.url="+s.hookURL,
-			fmt.Sprintf("--set=config.firewall.manage=%t", values.manageFirewall))
+			"--set=config.nodeInit.hook.url=" + s.hookURL,
+			fmt.Sprintf("--set=config.firewall.manage=%t", values.manageFirewall),
+		}
+		if values.agent {
+			command = append(command, "--values="+filepath.Join(s.source, "deploy/examples/agent.yaml"),
+				"--set=extraObjects[0].spec.template.spec.containers[0].image="+testbed.AgentImage)
+		}
+		testbed.Run(t, command...)
 		s.installed = &values
 	}
 	harness.Eventually(t, "a ready, current CCM pod on every node", func() error {

@@ -36,6 +36,8 @@ func TestCluster(t *testing.T) {
 	s.run(t, "a drain loses only the detach-to-attach gap", s.drainLosesOnlyTheGap)
 	s.run(t, "traffic returns after the holder is killed", s.holderIsKilled)
 	s.run(t, "traffic returns after the holder that ran the leader is killed", s.leadingHolderIsKilled)
+	s.run(t, "an agent releases its own Node, and again after a reboot", s.agentGatesItsNode)
+	s.run(t, "a rollout with a wrong project stops at its first pod", s.badRolloutStops)
 
 	s.run(t, "the shipped RBAC was enough", s.nothingWasForbidden)
 }

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/oxideccm/oxide-ccm/e2e/cluster/testbed"
@@ -90,4 +92,23 @@ func (s *suite) expectNoTokenInLogs(t *testing.T) {
 			}
 		}
 	}
+}
+
+func (s *suite) badRolloutStops(t *testing.T) {
+	s.install(t, chartValues{})
+	helm := func(args ...string) { testbed.Run(t, append([]string{"helm", "--namespace=kube-system"}, args...)...) }
+	helm("upgrade", "oxide-ccm", filepath.Join(s.source, "deploy/chart"), "--reuse-values", "--set=config.oxide.project=mistyped")
+
+	// By its fifth try, a Ready pod would long have let the next one be replaced.
+	harness.Eventually(t, "the new pod to keep trying", func() error {
+		log, _ := testbed.Output("", "kubectl", "--namespace=kube-system", "logs", "--selector=app.kubernetes.io/name=oxide-ccm", "--tail=-1")
+		return harness.Unless(strings.Count(log, `project="mistyped"`) > 5, "it has not")
+	})
+	set, err := s.Kube.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(t.Context(), "oxide-ccm", metav1.GetOptions{})
+	harness.Must(t, err)
+	if set.Status.UpdatedNumberScheduled != 1 || int(set.Status.NumberReady) != len(s.Nodes)-1 {
+		t.Errorf("the DaemonSet's status is %+v", set.Status)
+	}
+	helm("rollback", "oxide-ccm")
+	s.install(t, chartValues{})
 }

@@ -12,6 +12,7 @@ import (
 const (
 	CCMRepository = "localhost/oxide-ccm"
 	CCMTag        = "e2e"
+	AgentImage    = "localhost/oxide-example-hook:e2e"
 	BackendImage  = "localhost/backend:e2e"
 )
 
@@ -21,6 +22,6 @@ var imagesScript string
 func (c *Cluster) buildImages(t *testing.T, source string) {
 	t.Helper()
 	start := time.Now()
-	runScript(t, imagesScript, source, c.path("images"), CCMRepository+":"+CCMTag, BackendImage)
+	runScript(t, imagesScript, source, c.path("images"), CCMRepository+":"+CCMTag, BackendImage, AgentImage)
 	t.Logf("built the Dockerfile in %s", time.Since(start).Round(time.Second))
 }

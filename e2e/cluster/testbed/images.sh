@@ -1,5 +1,5 @@
 # Builds the shipped Dockerfile and the backend's image into archives, with no registry or network.
-source=$1 out=$2 ccm_image=$3 backend_image=$4
+source=$1 out=$2 ccm_image=$3 backend_image=$4 agent_image=$5
 cd "$source"
 mkdir -p "$out"
 scratch=$(mktemp -d)
@@ -19,12 +19,17 @@ mkdir -m 1777 "$root/tmp"
 buildah config --env PATH=/usr/local/go/bin:/bin --env GOTOOLCHAIN=local "$builder"
 buildah commit --quiet --rm "$builder" localhost/builder
 
-buildah build --pull-never --isolation chroot --tag "$ccm_image" \
-  --build-arg BUILDER_IMAGE=localhost/builder --volume "$(go env GOROOT):/usr/local/go:ro" \
-  --build-arg GOMODCACHE=/host/mod --volume "$(go env GOMODCACHE):/host/mod:ro" \
-  --build-arg GOCACHE=/host/build --volume "$(go env GOCACHE):/host/build" \
-  --build-arg GOPROXY=off .
-buildah push --quiet "$ccm_image" "docker-archive:$out/ccm.tar:$ccm_image"
+# build ARCHIVE IMAGE [FLAG...]
+build() {
+  buildah build --pull-never --isolation chroot --tag "$2" "${@:3}" \
+    --build-arg BUILDER_IMAGE=localhost/builder --volume "$(go env GOROOT):/usr/local/go:ro" \
+    --build-arg GOMODCACHE=/host/mod --volume "$(go env GOMODCACHE):/host/mod:ro" \
+    --build-arg GOCACHE=/host/build --volume "$(go env GOCACHE):/host/build" \
+    --build-arg GOPROXY=off .
+  buildah push --quiet "$2" "docker-archive:$out/$1.tar:$2"
+}
+build ccm "$ccm_image"
+build agent "$agent_image" --target example-hook
 
 backend=$(buildah from scratch)
 CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags cluster -o "$(buildah mount "$backend")/backend" ./e2e/cluster/backend

@@ -93,3 +93,9 @@ func (n *Node) PowerOff(t *testing.T) {
 	n.pid1 = nil
 	harness.Must(t, n.cgroup.Remove())
 }
+
+// Touch makes an empty file on a running node, as its own boot scripts would.
+func (n *Node) Touch(t *testing.T, path string) {
+	t.Helper()
+	Run(t, "nsenter", "--target", fmt.Sprint(n.pid1.Process.Pid), "--mount", "touch", path)
+}

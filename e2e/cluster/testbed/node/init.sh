@@ -33,6 +33,8 @@ mask /proc/sys/kernel/panic 10
 mask /proc/sys/kernel/panic_on_oops 1
 mask /proc/sys/kernel/keys/root_maxkeys 1000000
 mask /proc/sys/kernel/keys/root_maxbytes 25000000
+# The kernel's is the host's, which would hide a node's reboot from its kubelet.
+mask /proc/sys/kernel/random/boot_id "$(</proc/sys/kernel/random/uuid)"
 # Oxide gives a guest its instance ID as the system UUID. Without DMI, a kubelet reads the machine ID.
 touch /etc/machine-id
 for file in /sys/class/dmi/id/product_uuid /etc/machine-id; do
