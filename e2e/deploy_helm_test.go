@@ -56,7 +56,8 @@ func TestHelmNotesGiveDoctorThePodRange(t *testing.T) {
 	t.Parallel()
 	env := deployEmptyCluster(t)
 	for values, want := range map[string]string{
-		"clusterCIDR=": "cloud.yaml",
+		"clusterCIDR=":              "cloud.yaml",
+		"config.nodeInit.selector=": "is not in quotes.",
 		`config.routes.router=pods,clusterCIDR=10.244.0.0/16\, fd00::/56`: "cloud.yaml --cluster-cidr=10.244.0.0/16,fd00::/56",
 	} {
 		out := deployHelm(t, env, "install", "oxide-ccm", "deploy/chart", "--dry-run=server", "--set="+values)

@@ -53,7 +53,7 @@ func TestNodeIsMatchedByTheStrongestEvidence(t *testing.T) {
 		instance[name] = env.CreateInstance(sim.InstanceSpec{Name: name})
 	}
 	nodes := map[string]harness.NodeSpec{
-		"preset":   {Name: "decoy-1", SystemUUID: instance["decoy-1"].ID, ProviderID: instance["preset"].ProviderID()},
+		"preset":   {Name: "decoy-1", SystemUUID: offRackUUID, ProviderID: instance["preset"].ProviderID()},
 		"worker-1": {Name: "w1.example.com", SystemUUID: instance["worker-1"].ID},
 		"renamed":  {Name: "decoy-2", SystemUUID: instance["renamed"].ID},
 		"upper":    {Name: "shouting", SystemUUID: strings.ToUpper(instance["upper"].ID)},

@@ -94,6 +94,13 @@ func TestNodeThatReturnsOnAnotherInstanceIsNotJudgedByTheOldOne(t *testing.T) {
 	ccm.WaitPolls(1)
 	env.WaitSweeps(10)
 
+	t.Log("a --provider-id that came along on a disk is not believed")
+	other, _ := env.Rack.Instance("other")
+	env.JoinWith(sim.InstanceSpec{Name: "clone"}, harness.NodeSpec{ProviderID: other.ProviderID()})
+	if node := waitHeld(env, "clone", "InstanceMismatch", "--provider-id"); len(node.Status.Addresses) > 0 {
+		t.Errorf("it got the addresses %v", node.Status.Addresses)
+	}
+
 	t.Log("the remedy works")
 	env.DeleteNode("w1")
 	w1.Revive()

@@ -26,12 +26,15 @@ func (s *session) snapshot(ctx context.Context) (plan.Snapshot, error) {
 		Settings: s.cfg.LoadBalancer, ClusterID: s.cfg.ClusterID, Services: c.services,
 		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{},
 	}
+	var matches []instances.Match
 	for _, node := range c.nodes {
 		if instances.ID(node) != "" {
 			match := s.matcher.Cached(node)
+			matches = append(matches, match)
 			snapshot.Nodes = append(snapshot.Nodes, plan.Node{Node: node, Instance: match.Instance, Disowned: match.Disowned()})
 		}
 	}
+	snapshot.NodesInDoubt = instances.InDoubt(matches)
 	for _, slice := range c.slices {
 		service := request.ServiceOf(slice)
 		snapshot.EndpointSlices[service] = append(snapshot.EndpointSlices[service], slice)

@@ -14,7 +14,7 @@ const byInstance, byProject = "oxide-instance", "oxide-project"
 
 // Indexers are what NodesOf and MatchedElsewhere need of the informer.
 var Indexers = coreinformers.NodeIndexers{
-	byInstance: func(node *corev1.Node) ([]string, error) { return Keys(node), nil },
+	byInstance: func(node *corev1.Node) ([]string, error) { return append(Keys(node), RivalKeys(node)...), nil },
 	byProject: func(node *corev1.Node) ([]string, error) {
 		return strings.Fields(node.Annotations[ProjectIDAnnotation]), nil
 	},

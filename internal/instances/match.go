@@ -32,9 +32,11 @@ type Match struct {
 	Replacement *inventory.Instance
 	// Ignored means that nodes.ignoreSelector selects the Node.
 	Ignored bool
+	// OddUUID means that the Node's systemUUID is no instance's ID, and that nodes.trustNames does not excuse that.
+	OddUUID bool
 }
 
-// Disowned reports that nothing may be done to the Node for the state of the Instance, or the other way round.
+// Disowned reports that the Instance is not the Node's machine. Its state then says nothing of the Node, and it must get none of the Node's traffic.
 func (m Match) Disowned() bool { return m.Mismatched || m.Ignored }
 
 // Own returns the instance that the Node is, or nil.
@@ -71,6 +73,7 @@ func Identify(cfg config.Nodes, node *corev1.Node, find func(key string) *invent
 			}
 			if m.By = BySystemUUID; key != m.Instance.Id {
 				m.By, m.Mismatched = ByName, !cfg.TrustNames && contradicts(node, m.Instance.Id)
+				m.OddUUID = m.Mismatched
 			}
 			break
 		}
@@ -83,15 +86,40 @@ func Identify(cfg config.Nodes, node *corev1.Node, find func(key string) *invent
 	}
 	m.Instance, m.By = find(id), ByProviderID
 	// The first test spares nearly every Node the work of the others.
-	if node.Status.NodeInfo.SystemUUID == id || !contradicts(node, id) || SystemUUID(node) == canonicalUUID(AcceptedSystemUUID(node)) {
+	if node.Status.NodeInfo.SystemUUID == id || !contradicts(node, id) {
 		return m
 	}
 	for _, other := range systemUUIDs(node) {
 		m.Replacement = cmp.Or(m.Replacement, find(other))
 	}
-	// trustNames is for a rack whose systemUUIDs are not its instances' IDs. One that is an instance's ID counts anyway.
-	m.Mismatched = !cfg.TrustNames || m.Replacement != nil
+	// A systemUUID that is another instance's ID settles the matter. Any other may be a quirk of the rack, and can be excused.
+	m.OddUUID = m.Replacement == nil && !cfg.TrustNames
+	m.Mismatched = m.Replacement != nil || (m.OddUUID && SystemUUID(node) != canonicalUUID(AcceptedSystemUUID(node)))
 	return m
+}
+
+// InDoubt reports that some of a cluster's Nodes are Disowned, and that none shows the rule behind that to be right. It is then
+// more likely that this rack's systemUUIDs are not its instances' IDs, or that nodes.ignoreSelector is mistyped, so nothing is taken from any Node.
+func InDoubt(matches []Match) bool {
+	var mismatched, counted bool
+	for _, m := range matches {
+		if m.Ignored {
+			continue
+		}
+		if !m.OddUUID && (m.Instance != nil || m.Replacement != nil) {
+			return false
+		}
+		mismatched, counted = mismatched || m.Mismatched, true
+	}
+	return mismatched || (len(matches) > 0 && !counted)
+}
+
+// RivalKeys returns the IDs of the instances on which a Node's kubelet would run, if its systemUUID is right and its providerID is not.
+func RivalKeys(node *corev1.Node) []string {
+	if id := ID(node); id != "" && node.Status.NodeInfo.SystemUUID != id && contradicts(node, id) {
+		return systemUUIDs(node)
+	}
+	return nil
 }
 
 // Matcher finds Nodes' instances in the Inventory.
@@ -122,6 +150,9 @@ func ProjectConfirmed(inv *inventory.Inventory, nodes []*corev1.Node) bool {
 		return id != "" && inv.Get(id) != nil
 	})
 }
+
+// MatchedBefore reports that the Node has been matched, in whichever project.
+func MatchedBefore(node *corev1.Node) bool { return node.Annotations[ProjectIDAnnotation] != "" }
 
 // MatchedIn reports that the Node was matched in that project.
 func MatchedIn(node *corev1.Node, projectID string) bool {

@@ -50,11 +50,10 @@ func contradicts(node *corev1.Node, instanceID string) bool {
 
 // AcceptedSystemUUID returns the value that the Node's SystemUUIDAnnotation should have.
 //
-// A kubelet that registers with --provider-id says which instance it is, and that outweighs its
-// systemUUID. We note that systemUUID, so as to notice when another machine takes the Node over.
+// A kubelet that registers with --provider-id says which instance it is, and that outweighs a systemUUID
+// which is no instance's ID. We note that systemUUID, so as to notice when another machine takes the Node over.
 func AcceptedSystemUUID(node *corev1.Node) string {
-	neverMatched := node.Annotations[ProjectIDAnnotation] == ""
-	if id := ID(node); id != "" && neverMatched && kube.Uninitialized(node) && contradicts(node, id) {
+	if id := ID(node); id != "" && !MatchedBefore(node) && kube.Uninitialized(node) && contradicts(node, id) {
 		return SystemUUID(node)
 	}
 	return node.Annotations[SystemUUIDAnnotation]

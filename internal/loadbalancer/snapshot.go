@@ -19,9 +19,10 @@ func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 	jobs := c.executor.Jobs()
 	s := plan.Snapshot{
 		Settings: c.Config.LoadBalancer, ClusterID: c.Config.ClusterID, StartedAt: startedAt, Jobs: jobs,
-		Addresses: c.caches.addresses.Snapshot(), Nodes: c.oxideNodes(), Services: c.caches.services.List(), Project: c.Inventory.Project(),
+		Addresses: c.caches.addresses.Snapshot(), Services: c.caches.services.List(), Project: c.Inventory.Project(),
 		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{}, DeletedInstances: sets.New[string](),
 	}
+	s.Nodes, s.NodesInDoubt = c.oxideNodes()
 	for _, service := range s.Services {
 		if request.FollowsEndpoints(service) {
 			name := types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
@@ -36,13 +37,14 @@ func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 	return s
 }
 
-// oxideNodes returns the Nodes that have a providerID of ours.
-func (c *Controller) oxideNodes() []plan.Node {
+// oxideNodes returns the Nodes that have a providerID of ours, and whether their identities are in doubt.
+func (c *Controller) oxideNodes() ([]plan.Node, bool) {
 	all, _ := c.caches.nodes.List(labels.Everything())
-	nodes := make([]plan.Node, 0, len(all))
+	nodes, matches := make([]plan.Node, 0, len(all)), make([]instances.Match, 0, len(all))
 	for _, node := range all {
 		if instances.ID(node) != "" {
 			match := instances.Identify(c.Config.Nodes, node, c.Inventory.Get)
+			matches = append(matches, match)
 			nodes = append(nodes, plan.Node{
 				Node: node, Instance: match.Instance, Disowned: match.Disowned(),
 				Silent: c.Heartbeats.Silent(node.Name), LeaseOverdue: c.Heartbeats.Overdue(node.Name),
@@ -50,5 +52,5 @@ func (c *Controller) oxideNodes() []plan.Node {
 			})
 		}
 	}
-	return nodes
+	return nodes, instances.InDoubt(matches)
 }

@@ -16,8 +16,10 @@ type exchange struct {
 	round    int
 	cancel   context.CancelFunc
 	inFlight bool
-	answer   *plan.Answer
-	nextAt   time.Time
+	// failed means that the hook had failed the Node before the call.
+	failed bool
+	answer *plan.Answer
+	nextAt time.Time
 }
 
 // askHooks starts the calls that are due, and forgets the answers that the plan says are void.
@@ -52,7 +54,7 @@ func (s *nodeSync) askHooks(ctx context.Context, result plan.Result, instance *i
 		default:
 			var callCtx context.Context
 			callCtx, e.cancel = context.WithCancel(ctx)
-			e.inFlight = true
+			e.inFlight, e.failed = true, ask.Failed
 			go s.call(callCtx, gate, hook.Question{Reason: result.Reason, Node: s.node, Instance: instance}, m, e)
 		}
 	}
@@ -67,6 +69,9 @@ func (c *Controller) call(ctx context.Context, gate string, question hook.Questi
 	m.mu.Lock()
 	e.cancel()
 	e.inFlight, e.answer = false, &plan.Answer{Answer: answer, Round: e.round, At: time.Now()}
+	if e.failed && answer.Err != nil {
+		answer.RetryAfter = max(answer.RetryAfter, hook.FailedRetryAfter)
+	}
 	e.nextAt = time.Now().Add(cmp.Or(answer.RetryAfter, c.Config.NodeInit.Gate(gate).Hook.RetryInterval))
 	m.mu.Unlock()
 	c.queue.Add(question.Node.Name)

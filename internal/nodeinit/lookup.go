@@ -34,14 +34,19 @@ func (s *nodeSync) findInstance(ctx context.Context) error {
 	// A Node with neither the taint nor a providerID may be virtual, and must cost no call.
 	expectsInstance := plan.Waits(node) || (node.Spec.ProviderID != "" && s.Inventory.Synced())
 	settled := match.By == instances.BySystemUUID || (match.By == instances.ByProviderID && (match.Instance != nil || match.Mismatched))
+	keys := instances.Keys(node)
+	if rivals := instances.RivalKeys(node); len(rivals) > 0 && plan.Waits(node) && !match.Mismatched {
+		// Its --provider-id is believed only once its systemUUID is known to be no other instance's.
+		settled, keys = false, append(keys, rivals...)
+	}
 	if !expectsInstance || settled || match.Ignored || instances.Foreign(node) {
 		return nil
 	}
 	since := s.firstSeen
-	if match.Own() != nil && !s.matchedElsewhere() {
+	if match.By == instances.ByName && !match.Mismatched && !s.matchedElsewhere() {
 		since = time.Now().Add(-min(nameMaxAge, time.Since(s.firstSeen)))
 	}
-	if err := s.Inventory.Refresh(ctx, since, instances.Keys(node)...); err != nil {
+	if err := s.Inventory.Refresh(ctx, since, keys...); err != nil {
 		return err
 	}
 	if s.rematch(); s.match.Instance == nil && s.Inventory.Synced() {

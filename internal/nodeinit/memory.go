@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
@@ -26,6 +27,8 @@ type memory struct {
 
 	// mu guards this group, which the event handlers and the hook calls use too.
 	mu sync.Mutex
+	// observed is the resource version that the event handlers have got to.
+	observed string
 	// returnedAt is when the kubelet last came back, perhaps resized.
 	returnedAt time.Time
 	bootID     string
@@ -54,6 +57,7 @@ type memory struct {
 func (m *memory) observe(cfg config.NodeInit, node *corev1.Node) (untainted bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.observed = node.ResourceVersion
 	switch {
 	case plan.Waits(node):
 		m.awaitsUntainting = true
@@ -65,6 +69,18 @@ func (m *memory) observe(cfg config.NodeInit, node *corev1.Node) (untainted bool
 		untainted, m.awaitsUntainting, m.selectedBy = m.awaitsUntainting, false, nil
 	}
 	return untainted
+}
+
+// caughtUp reports that this version of the Node is the right one to work on: observe has seen all that led
+// to it, and it has our last write. If not, an event that will queue the Node again is on its way.
+func (m *memory) caughtUp(node *corev1.Node) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	older := func(a, b string) bool {
+		order, err := resourceversion.CompareResourceVersion(a, b)
+		return err == nil && order < 0
+	}
+	return !older(m.observed, node.ResourceVersion) && !older(node.ResourceVersion, m.written)
 }
 
 func (m *memory) kubeletReturned() {

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/instances"
@@ -19,7 +18,8 @@ import (
 
 const (
 	// ownWrites is the kind under which this controller's writes are recorded in the Refusals.
-	ownWrites = "node-init"
+	ownWrites   = "node-init"
+	rereadAfter = 10 * time.Second
 	// leaseCheckEvery is how often the cached Lease of a Node with no instance is looked at.
 	leaseCheckEvery = 2 * time.Second
 )
@@ -42,12 +42,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return err
 	}
 	s := &nodeSync{Controller: c, memory: c.memoryOf(node), node: node}
-	if s.memory == nil {
-		// Its event is still on its way.
-		return nil
-	}
-	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, s.written); err == nil && order < 0 {
-		// So is the event for our own write.
+	if s.memory == nil || !s.caughtUp(node) {
 		return nil
 	}
 	s.written = ""
@@ -151,6 +146,10 @@ func (s *nodeSync) write(ctx context.Context, result plan.Result) error {
 func (s *nodeSync) scheduleNext(snapshot plan.Snapshot, result plan.Result) {
 	if !result.WakeAt.IsZero() {
 		s.again(time.Until(result.WakeAt))
+	}
+	if !result.ReadAfter.IsZero() {
+		// The reading failed, or was too old by the time that it came.
+		s.again(rereadAfter)
 	}
 	if result.Rewords {
 		s.again(s.untilReword())

@@ -13,7 +13,7 @@ var (
 		"If it is not on this rack, select it with `nodes.ignoreSelector`. If it is that instance, set `nodes.trustNames: true`. Otherwise delete the Node and restart its kubelet.")
 	MachineReplaced = NodeEvent.add("InstanceMismatch", Fail,
 		"The Node's kubelet now runs on another instance than its providerID names, so the Node holds no address or route.",
-		"A providerID cannot be changed: delete the Node and restart its kubelet.")
+		"A providerID cannot be changed. Correct any `--provider-id` of its kubelet, delete the Node and restart the kubelet.")
 	InstanceLookupFailed = NodeEvent.add("InstanceLookupFailed", Fail,
 		"Oxide could not be read for a new Node, or the token shows a project of the same name in another silo.",
 		"It is retried. Check the token, the project and the network, or run `doctor`.")

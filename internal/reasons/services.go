@@ -43,7 +43,7 @@ var (
 		"The address in the status lacks this cluster's mark.",
 		"Restore `clusterID`, put that mark in the address's description, or recreate the Service.")
 	NoNodeIsItsInstance = ServiceEvent.add("InstanceMismatch", Fail,
-		"Every Node is mismatched or ignored, so the addresses are left where they are.",
+		"Some Nodes are mismatched and no Node's systemUUID is an instance's ID, or every Node is ignored. The addresses are left where they are.",
 		"If the Nodes are their instances, set `nodes.trustNames: true`. Check `nodes.ignoreSelector` too.")
 	ProjectUnconfirmed = ServiceEvent.add("ProjectUnconfirmed", Fail,
 		"No Node's instance is in the project, so nothing is changed.",

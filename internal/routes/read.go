@@ -2,7 +2,6 @@ package routes
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,9 +45,6 @@ func (r *Routes) members(ctx context.Context, nodes []*corev1.Node) (members []M
 			}
 		}
 		members = append(members, m)
-	}
-	if slices.ContainsFunc(members, func(m Member) bool { return m.Mismatched }) && MainVPC(members) == "" {
-		return nil, nil, off(reasons.RoutesOffForMismatch, "no Node is the machine that its name or providerID says")
 	}
 	return members, nicErr, nil
 }

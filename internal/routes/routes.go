@@ -154,6 +154,15 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 	if err != nil {
 		return nil, err
 	}
+	var matches []instances.Match
+	for _, node := range nodes {
+		if instances.ID(node) != "" {
+			matches = append(matches, r.matcher.Cached(node))
+		}
+	}
+	if instances.InDoubt(matches) {
+		return nil, off(reasons.RoutesOffForMismatch, "no Node's systemUUID confirms which machine it is")
+	}
 	if err := r.read(ctx, members, start.Add(-r.maxAge)); err != nil {
 		return nil, err
 	}

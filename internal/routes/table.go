@@ -86,11 +86,16 @@ func (t table) forUpstream(nodes []*corev1.Node, members []Member, ignored func(
 	for _, node := range nodes {
 		m, isMember := byName[node.Name]
 		if !isMember {
-			m = Member{Node: node, Mismatched: ignored(node.Labels)}
+			m = Member{Node: node}
 		}
+		keepsRoutes := isMember || !ignored(node.Labels)
 		// Upstream compares ranges as text.
 		for _, text := range node.Spec.PodCIDRs {
-			if route, found := t.routeFor(m, parsePodCIDR(text)); found || !isMember {
+			route, found := t.routeFor(m, parsePodCIDR(text))
+			if !keepsRoutes {
+				route = oxideapi.Route{}
+			}
+			if found || !isMember {
 				inUse.Insert(route.ID)
 				listed = append(listed, &cloudprovider.Route{Name: route.ID, TargetNode: types.NodeName(node.Name), DestinationCIDR: text})
 			}

@@ -56,6 +56,7 @@ func (s *scene) snapshot(listedAt time.Time) Snapshot {
 			snapshot.DeletedInstances.Insert(instances.ID(m.node))
 		}
 	}
+	snapshot.NodesInDoubt = len(s.machines) > 0 && !slices.ContainsFunc(s.machines, func(m *machine) bool { return !m.disowned })
 	pools := map[addresses.PoolKey]oxideapi.Pool{}
 	for name, pool := range s.pools {
 		pools[addresses.PoolKey{Kind: oxideapi.FloatingIP, NameOrID: name}] = pool

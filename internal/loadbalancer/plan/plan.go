@@ -19,7 +19,7 @@ func Plan(snapshot Snapshot, memory Memory, now time.Time) Result {
 	c := readCluster(snapshot)
 	s := newScheduler(c, snapshot, memory, now)
 	s.scheduleFinalizerUpkeep()
-	if err := c.checkPreconditions(snapshot.Project, now.Sub(snapshot.StartedAt)); err != nil {
+	if err := c.checkPreconditions(snapshot, now.Sub(snapshot.StartedAt)); err != nil {
 		return s.blockedResult(err)
 	}
 

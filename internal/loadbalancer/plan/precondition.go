@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/instances"
-	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
@@ -21,7 +20,8 @@ var errNotRead = errors.New("the project's instances, NICs and addresses have no
 
 // checkPreconditions returns why this Snapshot is no basis for changing any address, or nil.
 // The error is a reasons.Warning if the Services should be told.
-func (c *cluster) checkPreconditions(project inventory.Project, uptime time.Duration) error {
+func (c *cluster) checkPreconditions(snapshot Snapshot, uptime time.Duration) error {
+	project := snapshot.Project
 	if project.ID == "" || c.addresses.ProjectID != project.ID || c.lacksNICs() {
 		if uptime < startupGrace {
 			return errNotRead
@@ -34,9 +34,8 @@ func (c *cluster) checkPreconditions(project inventory.Project, uptime time.Dura
 	if len(c.nodes.all) > 0 && !slices.ContainsFunc(c.nodes.all, matchedHere) {
 		return reasons.ProjectUnconfirmed.Warningf("Nothing is changed because no Node's instance is in project %s", project.Name)
 	}
-	// If every Node seems to be the wrong machine, it is more likely that this rack's systemUUIDs are not what we expect.
-	if len(c.nodes.all) > 0 && !slices.ContainsFunc(c.nodes.all, func(n *Node) bool { return !n.Disowned }) {
-		return reasons.NoNodeIsItsInstance.Warningf("Nothing is changed because every Node is mismatched or ignored")
+	if snapshot.NodesInDoubt {
+		return reasons.NoNodeIsItsInstance.Warningf("Nothing is changed because no Node's systemUUID confirms which machine it is")
 	}
 	return nil
 }

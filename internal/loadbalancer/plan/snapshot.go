@@ -26,6 +26,8 @@ type Snapshot struct {
 
 	// Nodes are those with a providerID of ours.
 	Nodes []Node
+	// NodesInDoubt is instances.InDoubt of them.
+	NodesInDoubt bool
 	// Services may include others than ours, which are ignored.
 	Services []*corev1.Service
 	// EndpointSlices, by their Service, are needed only for externalTrafficPolicy: Local.

@@ -10,13 +10,14 @@ import (
 	exactjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 	cloudapi "k8s.io/cloud-provider/api"
+
+	"github.com/oxideccm/oxide-ccm/internal/instances"
 )
 
 // ownKeys are labels and taints that the CCM itself sets. No prefix lets a hook have them, nor any under oxide.computer/.
-var ownKeys = []string{
-	corev1.LabelInstanceTypeStable, corev1.LabelInstanceType, corev1.TaintNodeOutOfService,
-	cloudapi.TaintExternalCloudProvider, cloudapi.TaintNodeShutdown,
-}
+var ownKeys = slices.Concat(instances.PublishedLabels, []string{
+	corev1.LabelInstanceType, corev1.TaintNodeOutOfService, cloudapi.TaintExternalCloudProvider, cloudapi.TaintNodeShutdown,
+})
 
 var effects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 

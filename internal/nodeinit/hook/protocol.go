@@ -2,6 +2,7 @@
 package hook
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -22,8 +23,8 @@ const (
 	maxKeys       = 64
 	minRetryAfter = 100 * time.Millisecond
 	maxRetryAfter = 5 * time.Minute
-	// failedRetryAfter is the least time before the hook is asked again about a Node that it has failed.
-	failedRetryAfter = time.Minute
+	// FailedRetryAfter is the least time before the hook is asked again about a Node that it has failed.
+	FailedRetryAfter = time.Minute
 )
 
 // Reason is why a Node is at the gate.
@@ -45,10 +46,11 @@ type request struct {
 }
 
 type reply struct {
-	Ready             *bool   `json:"ready"`
-	Failed            bool    `json:"failed"`
-	Message           string  `json:"message"`
-	RetryAfterSeconds float64 `json:"retryAfterSeconds"`
+	Ready *bool `json:"ready"`
+	// Failed counts only if it is true. A hook that is older than the field may have its own, such as a list of checks.
+	Failed            json.RawMessage `json:"failed"`
+	Message           string          `json:"message"`
+	RetryAfterSeconds float64         `json:"retryAfterSeconds"`
 }
 
 // changes is the part of a reply that is read only if the hook has allowedPrefixes.
@@ -84,8 +86,8 @@ func parseReply(body []byte, allowedPrefixes []string) Answer {
 	}
 	a := Answer{Message: r.Message, RetryAfter: retryAfter(r.RetryAfterSeconds)}
 	switch {
-	case r.Failed:
-		a.Failed, a.RetryAfter = true, max(a.RetryAfter, failedRetryAfter)
+	case string(r.Failed) == "true":
+		a.Failed, a.RetryAfter = true, max(a.RetryAfter, FailedRetryAfter)
 	case r.Ready == nil:
 		a.Err = errors.New(`its reply has no "ready"`)
 	case *r.Ready && len(allowedPrefixes) > 0:

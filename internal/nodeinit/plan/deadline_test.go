@@ -46,7 +46,8 @@ func TestTheDeadline(t *testing.T) {
 		},
 		"stands still while Oxide cannot be read": func(w *world) {
 			w.ReadErr = errors.New("503")
-			w.after(time.Minute).after(time.Hour).ReadErr = nil
+			w.after(time.Minute).after(time.Hour).expect("waiting InstanceLookupFailed default")
+			w.ReadErr = nil
 			w.after(0).after(8 * time.Minute).expect(held)
 			w.after(2*time.Minute).expect(released, warned)
 		},

@@ -18,7 +18,7 @@ import (
 )
 
 // freshFor is how old the reading may be that shows an instance running when a deadline releases its Node.
-const freshFor = 10 * time.Second
+const freshFor = 30 * time.Second
 
 // karpenterUnregistered goes when Karpenter copies its start-up taints onto the
 // Node, which would bring back any that we had removed before then.
@@ -48,7 +48,7 @@ func (s *Snapshot) judgeGates(r *record, result *Result, nodeLabels labels.Set, 
 		// The stored time is cut to the second, and early is worse than late.
 		due := p.Since.Add(time.Duration(p.PausedSeconds+1)*time.Second + gate.Deadline)
 		if v.atHook {
-			ask := Ask{Pending: !v.open()}
+			ask := Ask{Pending: !v.open(), Failed: p.failed()}
 			if gate.OnDeadline == config.Release && !p.failed() && s.Answers[gate.Name].At.Before(due) {
 				// The hook has the last word before a deadline releases the Node.
 				ask.By, v.mayTimeOut = due, false
@@ -68,8 +68,10 @@ func (s *Snapshot) judgeGates(r *record, result *Result, nodeLabels labels.Set, 
 		if !late {
 			result.wakeBy(due)
 		}
-		// A failure has its own alert, and a gate that releases at its deadline holds nothing after it.
-		overdue := late && p.Holds() && !p.failed() && (gate.OnDeadline == config.Hold || v.reason == reasons.WaitingForBoot)
+		// With onDeadline: release, the only wait that outlasts the deadline is that for a kubelet to come back.
+		holdsPastDeadline := gate.OnDeadline == config.Hold || v.reason == reasons.WaitingForBoot
+		// A failed Node has an alert of its own.
+		overdue := late && p.Holds() && holdsPastDeadline && !p.failed()
 		if overdue && !p.Overdue {
 			result.ReachedDeadline = append(result.ReachedDeadline, gate.Name)
 		}
@@ -100,7 +102,8 @@ type verdict struct {
 	message string
 	// atHook means that all that comes before the hook is met.
 	atHook bool
-	// unanswered means that the Progress stands, though it opens nothing, since the hook has not said otherwise.
+	// unanswered means that the gate is shut, but that the Progress on the Node is not rewritten: it has
+	// the hook's last answer, and there is no valid new one.
 	unanswered bool
 	// mayTimeOut is false while a deadline would release the Node unseen.
 	mayTimeOut bool

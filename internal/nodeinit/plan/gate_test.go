@@ -106,9 +106,13 @@ func TestAGateSticks(t *testing.T) {
 		want   string
 		events []string
 	}{
-		"the label goes":           {func(w *world) { w.label("pool-") }, held, nil},
-		"the selector narrows":     {func(w *world) { w.configure(strings.Replace(gpuOnly, "pool=gpu", "pool=other", 1)) }, held, nil},
-		"the gate is deleted":      {func(w *world) { w.configure("{}") }, passed, []string{"InitGateBypassed"}},
+		"the label goes":       {func(w *world) { w.label("pool-") }, held, nil},
+		"the selector narrows": {func(w *world) { w.configure(strings.Replace(gpuOnly, "pool=gpu", "pool=other", 1)) }, held, nil},
+		"the gate is deleted":  {func(w *world) { w.configure("{}") }, passed, []string{"InitGateBypassed"}},
+		"it is renamed, and then back": {func(w *world) {
+			w.configure(strings.Replace(gpuOnly, "name: gpu", "name: gpus", 1))
+			w.after(0).configure(gpuOnly)
+		}, held, []string{"InitGateBypassed", "InitGateBypassed"}},
 		"the taint is lifted":      {func(w *world) { w.untaint(cloudapi.TaintExternalCloudProvider) }, passed, []string{"InitGateBypassed"}},
 		"a copy of it, unlabelled": {func(w *world) { w.label("pool-"); w.Node.UID = "copy" }, passed, nil},
 	} {
@@ -166,8 +170,8 @@ func TestHooksThatContradictEachOtherHoldTheNode(t *testing.T) {
 	w.after(0).expect(passed, opened)
 }
 
-// The condition is all that format v1 keeps of a wait.
-func TestANodeThatWaitsInFormatV1StaysHeldAndKeepsItsClock(t *testing.T) {
+// The condition is all that the first release keeps of a wait.
+func TestANodeThatTheFirstReleaseHeldStaysHeldAndKeepsItsClock(t *testing.T) {
 	w := newWorld(t, "{selector: long-gone, deadline: 1h, "+withHook+"}")
 	w.Node.Status.Conditions = append(w.Node.Status.Conditions, corev1.NodeCondition{
 		Type: "OxideInitialized", Status: "False", Reason: "WaitingForHook", Message: "The init hook says: imaging", LastTransitionTime: metav1.NewTime(epoch),
@@ -225,4 +229,12 @@ func TestARefusedWriteBlocksTheNodeUntilItsTaintHasGone(t *testing.T) {
 	}
 	w.Refusal = ""
 	w.after(0).expect(passed)
+}
+
+func TestARunningNodeThatLosesItsIdentityIsNotReady(t *testing.T) {
+	w := newWorld(t, "{}").after(0)
+	w.annotate(cloudapi.AnnotationAlphaProvidedIPAddr, "127.9.9.9")
+	if w.after(0).expect("unmatched NodeIPInvalid"); len(w.Node.Status.Addresses) == 0 || kube.Uninitialized(w.Node) {
+		t.Errorf("the Node is %+v", w.Node)
+	}
 }

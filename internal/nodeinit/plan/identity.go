@@ -78,13 +78,13 @@ func (s *Snapshot) mismatch() identity {
 
 // describeInstance is for a Node whose instance is known.
 func (s *Snapshot) describeInstance(instance *inventory.Instance) identity {
-	waits := Waits(s.Node)
 	switch {
 	case KeepsOwnAddresses(s.Node) && !isNew(s.Node):
 		return identity{instance: instance}
 	case s.ReadErr != nil && !instances.MatchedIn(s.Node, s.Project.ID):
-		// The project annotation says that the Node's external addresses are ours, so it must wait for them.
-		return identity{}
+		// Once a Node has the project annotation, a new leader takes its ExternalIPs as read from Oxide.
+		// So that annotation is not written before they are.
+		return identity{state: Unknown}
 	case s.ReadErr != nil:
 		return identity{instance: instance}
 	}
@@ -94,7 +94,7 @@ func (s *Snapshot) describeInstance(instance *inventory.Instance) identity {
 	switch {
 	case len(instance.NICs) == 0:
 		id = trouble(Unmatched, reasons.NoNetworkInterface, "Instance %s has no network interface", instance.Name)
-		if waits {
+		if Waits(s.Node) {
 			return id
 		}
 	case err != nil:
@@ -106,10 +106,7 @@ func (s *Snapshot) describeInstance(instance *inventory.Instance) identity {
 	default:
 		id.addresses = addresses
 	}
-	if id.instance = instance; !waits {
-		// A running Node keeps the addresses that it has, and goes on working.
-		id.state = ""
-	}
+	id.instance = instance
 	return id
 }
 

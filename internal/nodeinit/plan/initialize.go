@@ -2,7 +2,6 @@ package plan
 
 import (
 	"maps"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -11,6 +10,8 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/nodeinit/hook"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
+
+const siloCheckEvery = 10 * time.Second
 
 // initialize takes a waiting Node as far through its gates as it can go now.
 func (s *Snapshot) initialize(id identity, now time.Time) (result Result) {
@@ -26,7 +27,7 @@ func (s *Snapshot) initialize(id identity, now time.Time) (result Result) {
 		s.wakeWhenOverdue(&result, r, now)
 		if s.MatchedElsewhere {
 			// That ends when another Node is matched, which is no event of this one's.
-			result.wakeBy(now.Add(freshFor))
+			result.wakeBy(now.Add(siloCheckEvery))
 		}
 	case r.unfinished() && !s.instanceUp():
 		if !s.ReadAt.After(s.BootSeenAt) {
@@ -60,11 +61,12 @@ func (s *Snapshot) initialize(id identity, now time.Time) (result Result) {
 // currentRecord returns the Node's record, with the gates that apply now, and whether the Node had one.
 func (s *Snapshot) currentRecord(result *Result, nodeLabels labels.Set, now time.Time) (record, bool) {
 	r, found := readRecord(s.Node)
-	stillConfigured := slices.ContainsFunc(r.Gates, func(p Progress) bool { return s.Config.NodeInit.Gate(p.Name) != nil })
-	if stillConfigured && !r.unfinished() && len(s.newGates(r, nodeLabels)) == 0 {
-		// The record is of a passage that has ended, so someone has tainted the Node again by hand.
+	if r.Ended && len(s.newGates(r, nodeLabels)) == 0 {
+		// No new gate has taken the release back, so someone has tainted the Node again by hand.
 		r = record{UID: r.UID, Reason: hook.Requested, Round: r.Round + 1}
 	}
+	r.Ended = false
+	s.reinstate(&r)
 	if regateRequested(s.Node) {
 		result.Write.Annotations.Set(s.Node.Annotations, RegateAnnotation, "")
 		r.restart(now)
@@ -109,7 +111,7 @@ func (r *record) finish(outcome func(Progress) Outcome) {
 			r.Gates[i].Outcome = outcome(p)
 		}
 	}
-	r.PausedAt, r.AwaitsBoot, r.StaleBefore = time.Time{}, false, time.Time{}
+	r.Ended, r.PausedAt, r.AwaitsBoot, r.StaleBefore = true, time.Time{}, false, time.Time{}
 }
 
 // release annotates the Node as released, upon which upstream lifts the taint. That annotation shares

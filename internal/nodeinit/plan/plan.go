@@ -87,8 +87,8 @@ func (s *Snapshot) maintain(id identity, now time.Time) (result Result) {
 	if found || r.BootID != "" {
 		result.Write.Annotations.Set(node.Annotations, GatesAnnotation, r.String())
 	}
-	if r.BootID != "" && s.bootMayBeOver() {
-		// The reading is older than the bootID, or Recheck would have acted on it.
+	if r.BootID != "" && s.bootMayBeOver() && !s.bootIsOver() {
+		// The reading is older than the bootID, so it may be of the boot before.
 		result.ReadAfter = s.BootSeenAt
 	}
 	if !s.MissingSince.IsZero() && now.Before(s.MissingSince.Add(missingFor)) {

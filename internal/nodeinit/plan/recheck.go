@@ -51,6 +51,8 @@ func Recheck(s Snapshot, now time.Time) (result Result) {
 		}
 		return result
 	}
+	// The instance may be running again by the next pass, with a kubelet that has yet to say so.
+	s.followBoot(&next, now)
 	set(GatesAnnotation, next.String())
 	set(instances.ReleasedAnnotation, "")
 	if !kube.Uninitialized(node) {

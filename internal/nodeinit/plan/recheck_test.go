@@ -58,6 +58,14 @@ func TestRecheck(t *testing.T) {
 				w.t.Error("it does not read the instance again")
 			}
 		},
+		"a reboot that only the recheck sees": func(w *world) {
+			w.say("gpu", yes)
+			w.setState(oxide.InstanceStateRebooting)
+			w.Match.Instance, w.ReadAt = w.instance, w.now
+			w.Node = Recheck(w.Snapshot, w.now).Write.Preview(w.Node)
+			w.setState(oxide.InstanceStateRunning)
+			w.after(time.Second).expect("waiting WaitingForBoot gpu")
+		},
 		"a migration": func(w *world) {
 			w.setState(oxide.InstanceStateMigrating)
 			w.after(0).expect(passed)

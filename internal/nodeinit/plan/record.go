@@ -31,6 +31,8 @@ type record struct {
 	// Round goes up whenever the hooks' earlier answers become void.
 	Round int        `json:"round,omitempty"`
 	Gates []Progress `json:"gates,omitempty"`
+	// Ended means that the Node has been released, or that someone has lifted its taint.
+	Ended bool `json:"ended,omitempty"`
 	// Held means that the Node has had to wait for some gate.
 	Held bool `json:"held,omitempty"`
 	// PausedAt is since when no deadline runs, because the instance is down or cannot be read.
@@ -91,7 +93,7 @@ func readRecord(node *corev1.Node) (record, bool) {
 	if node.Annotations[GatesAnnotation] != "" {
 		return r, false
 	}
-	// Format v1 has no record. It has one gate, and keeps the Node's progress at that in the condition.
+	// The first release wrote no record. It had one gate, and kept the Node's progress at that in the condition.
 	last := lastCondition(node)
 	p := Progress{Name: config.DefaultGate, Since: stamp(last.LastTransitionTime.Time), Reason: last.Reason, Message: last.Message}
 	switch last.Reason {
@@ -103,7 +105,7 @@ func readRecord(node *corev1.Node) (record, bool) {
 	default:
 		return r, false
 	}
-	r.Gates, r.Held = []Progress{p}, true
+	r.Gates, r.Held, r.Ended = []Progress{p}, true, p.Outcome != ""
 	return r, true
 }
 

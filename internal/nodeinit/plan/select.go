@@ -58,3 +58,12 @@ func (s *Snapshot) bypassDeleted(r *record) (names []string) {
 	}
 	return names
 }
+
+// reinstate makes a gate that was deleted apply again once it is back in the config, as after a rollback.
+func (s *Snapshot) reinstate(r *record) {
+	for i, p := range r.Gates {
+		if p.Outcome == Bypassed && s.Config.NodeInit.Gate(p.Name) != nil {
+			r.Gates[i].Outcome = ""
+		}
+	}
+}

@@ -70,6 +70,8 @@ type Answer struct {
 type Ask struct {
 	// Pending is false once the hook has said ready.
 	Pending bool
+	// Failed means that the hook has failed the Node, which is then asked about slowly.
+	Failed bool
 	// By, if set, is a deadline that needs one more answer, whenever the hook wished to be asked next.
 	By time.Time
 }

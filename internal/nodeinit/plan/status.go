@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/nodeinit/hook"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
@@ -118,8 +119,9 @@ func (s *Snapshot) describeWait(status *Status, r record, now time.Time) {
 	judged := slices.DeleteFunc(slices.Clone(holding), func(p Progress) bool { return reasons.Named(p.Reason) == nil })
 	switch instance := s.Match.Own(); {
 	case status.State != "":
-		// It has no identity, so no gate's deadline runs.
-		status.Overdue = status.Overdue || now.Sub(status.Since) >= s.Config.NodeInit.ShortForm.Deadline
+		// It has no identity, so no gate's deadline runs. An outage, though, makes no Node late that had reached its gates.
+		interrupted := status.State != Unmatched && status.State != Mismatched && len(holding) > 0 && instances.MatchedBefore(s.Node)
+		status.Overdue = status.Overdue || (!interrupted && now.Sub(status.Since) >= s.Config.NodeInit.ShortForm.Deadline)
 	case failed >= 0:
 		status.State, status.Cause = Failed, reasons.InitFailed.Warningf("%s", joinProgress(judged))
 	case len(holding) > 0 && instance != nil && !s.instanceUp():
