@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,4 +54,22 @@ func TestOperationPodWithAWrongTokenOrProjectIsNotReady(t *testing.T) {
 	_, checks, err := leader.Get("/healthz?verbose", "")
 	harness.Must(t, err)
 	expectText(t, "/healthz", checks, "cloud-node-controller ok", "oxide-node-init-controller ok", "service-lb-controller ok")
+}
+
+func TestOperationPodWithAWrongTokenLeavesTheLeaseToAGoodOne(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t)
+	leader := env.StartCCM(harness.CCMOptions{Flags: endlessLease}).WaitWorking()
+	// The bad one looks at the Lease ten times as often.
+	bad := env.StartCCM(harness.CCMOptions{
+		Env: map[string]string{"OXIDE_TOKEN": "mistyped"}, Flags: slices.Concat(endlessLease, []string{"--leader-elect-retry-period=100ms"}),
+	})
+	good := env.StartCCM(harness.CCMOptions{Flags: endlessLease})
+	waitUnready(t, bad, "token is refused")
+	harness.Eventually(t, "the good one to be ready", good.Ready)
+
+	leader.Terminate()
+	good.WaitWorking()
+	good.Terminate()
+	bad.WaitMetric(harness.Exactly(1), leadingMetric)
 }

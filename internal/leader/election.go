@@ -66,6 +66,9 @@ func New(cfg baseconfig.LeaderElectionConfiguration, kubeconfig *rest.Config, re
 	return e, err
 }
 
+// GiveWayWhile has this process leave a free Lease to any other for as long as unfit reports true. Call it before Run.
+func (e *Election) GiveWayWhile(unfit func() bool) { e.lock.unfit = unfit }
+
 // Elected is closed once this process leads.
 func (e *Election) Elected() <-chan struct{} { return e.elected }
 

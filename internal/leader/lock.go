@@ -1,12 +1,19 @@
 package leader
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
+
+// giveWayFor is longer than a standby takes to notice a free Lease.
+const giveWayFor = 5 * time.Second
+
+var errGivingWay = errors.New("not taken yet: this process has a wrong token or project, so another may lead first")
 
 // watchedLock notes what the elector does not tell.
 type watchedLock struct {
@@ -16,12 +23,21 @@ type watchedLock struct {
 	// renewedAt is when the last successful write was sent. The elector counts from
 	// the reply, which a process that was paused reads after it has been deposed.
 	renewedAt atomic.Pointer[time.Time]
+
+	// unfit, if set, reports that any other process would make a better leader.
+	unfit func() bool
+	// freeSince is when an unfit process first tried for the Lease since that last changed, at renewTime.
+	// Only the elector uses them, from one goroutine.
+	freeSince, renewTime time.Time
 }
 
 func (l *watchedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
 	if err == nil && record.HolderIdentity != l.Identity() {
 		l.heldByAnother.Store(record.HolderIdentity != "")
+		if !record.RenewTime.Time.Equal(l.renewTime) {
+			l.freeSince, l.renewTime = time.Time{}, record.RenewTime.Time
+		}
 	}
 	return record, raw, err
 }
@@ -35,12 +51,25 @@ func (l *watchedLock) Update(ctx context.Context, record resourcelock.LeaderElec
 }
 
 func (l *watchedLock) renew(write func() error) error {
+	if l.givesWay() {
+		return errGivingWay
+	}
 	sent := time.Now()
 	err := write()
 	if err == nil {
 		l.renewedAt.Store(&sent)
 	}
 	return err
+}
+
+// givesWay keeps an unfit process from a free Lease for a while. If no other takes it, this one
+// still leads, since only a leader tells on the Nodes and Services what is wrong.
+func (l *watchedLock) givesWay() bool {
+	if l.unfit == nil || l.renewedAt.Load() != nil || !l.unfit() {
+		return false
+	}
+	l.freeSince = cmp.Or(l.freeSince, time.Now())
+	return time.Since(l.freeSince) < giveWayFor
 }
 
 func (l *watchedLock) renewedWithin(limit time.Duration) bool {

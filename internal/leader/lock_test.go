@@ -41,3 +41,15 @@ func TestARenewalCountsFromWhenItWasSent(t *testing.T) {
 		})
 	}
 }
+
+func TestAnUnfitProcessTakesTheLeaseOnlyIfNoOtherDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lock := &watchedLock{Interface: slowLock{}, unfit: func() bool { return true }}
+		for i, want := range []error{errGivingWay, errGivingWay, nil, nil} {
+			if err := lock.Update(t.Context(), resourcelock.LeaderElectionRecord{}); !errors.Is(err, want) {
+				t.Errorf("try %d gives %v", i, err)
+			}
+			time.Sleep(giveWayFor / 2)
+		}
+	})
+}

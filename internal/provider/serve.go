@@ -15,9 +15,13 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/readiness"
 )
 
-// Serve serves the secure port until ctx ends: all that upstream would, and /readyz, for which upstream has no place.
-// It must be called before upstream runs.
+// Serve checks the token and the project, and serves the secure port until ctx ends: all that upstream
+// would, and /readyz, for which upstream has no place. It must be called before the election and upstream run.
 func (p *Provider) Serve(ctx context.Context) error {
+	access := &readiness.Access{Config: p.cfg, API: p.api, Client: p.manager.VersionedClient}
+	access.Start(ctx)
+	p.election.GiveWayWhile(access.Wrong)
+
 	serving := p.manager.SecureServing
 	if serving == nil {
 		return nil
@@ -26,8 +30,6 @@ func (p *Provider) Serve(ctx context.Context) error {
 
 	mux := managerapp.NewBaseHandler(&p.manager.ComponentConfig.Generic.Debugging, p.healthz)
 	slis.SLIMetricsWithReset{}.Install(mux)
-	access := &readiness.Access{Config: p.cfg, API: p.api, Client: p.manager.VersionedClient}
-	go access.Verify(ctx)
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := access.Err(); err != nil {
 			// Anyone may ask, so the details are in the log.

@@ -25,6 +25,8 @@ import (
 
 const (
 	nodesPerPage = 100
+	// firstTryPatience is all that an outage may add to the start.
+	firstTryPatience = 2 * time.Second
 	// maxLookups bounds the Nodes whose instances one try asks Oxide about.
 	maxLookups = 5
 )
@@ -53,8 +55,19 @@ func (a *Access) Err() error {
 	return ptr.Deref(a.state.Load(), errUnverified)
 }
 
-// Verify tries until it succeeds or ctx ends.
-func (a *Access) Verify(ctx context.Context) {
+// Wrong reports that the last try showed the token or the project to be wrong, as opposed to showing nothing.
+func (a *Access) Wrong() bool {
+	return errors.Is(a.Err(), errRefused) || errors.Is(a.Err(), errWrongProject)
+}
+
+// Start tries in the background until that succeeds or ctx ends. It waits a little for the first try.
+func (a *Access) Start(ctx context.Context) {
+	tried := kube.NewSignal()
+	go a.verify(ctx, tried)
+	tried.Wait(ctx, firstTryPatience)
+}
+
+func (a *Access) verify(ctx context.Context, tried kube.Signal) {
 	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 15 * time.Second}
 	_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := a.try(ctx)
@@ -68,6 +81,7 @@ func (a *Access) Verify(ctx context.Context) {
 		if a.state.Store(&state); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Not ready; will try again", "project", a.Config.Oxide.Project)
 		}
+		tried.Send()
 		return err == nil, nil
 	})
 }
