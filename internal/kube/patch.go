@@ -82,8 +82,8 @@ func (p NodePatch) Preview(node *corev1.Node) *corev1.Node {
 		next.Status.Addresses = p.Addresses
 	}
 	if p.Condition != nil {
-		others := slices.DeleteFunc(slices.Clone(node.Status.Conditions), func(c corev1.NodeCondition) bool { return c.Type == p.Condition.Type })
-		next.Status.Conditions = append(others, *p.Condition)
+		replaced := func(c corev1.NodeCondition) bool { return c.Type == p.Condition.Type }
+		next.Status.Conditions = append(slices.DeleteFunc(slices.Clone(node.Status.Conditions), replaced), *p.Condition)
 	}
 	return &next
 }

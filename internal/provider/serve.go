@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 
-	serverhealthz "k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/component-base/metrics/prometheus/slis"
 	managerapp "k8s.io/controller-manager/app"
@@ -49,7 +48,7 @@ func (p *Provider) withHealthCheck(name string, start app.InitFunc) app.InitFunc
 		if err != nil || !enabled {
 			return started, enabled, err
 		}
-		var check serverhealthz.HealthChecker = healthz.NamedPingChecker(name)
+		check := healthz.NamedPingChecker(name)
 		if checkable, ok := started.(controller.HealthCheckable); ok {
 			check = healthz.NamedHealthChecker(name, checkable.HealthChecker())
 		}

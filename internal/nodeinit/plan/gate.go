@@ -37,8 +37,7 @@ func (s *Snapshot) judgeGates(r *record, result *Result, nodeLabels labels.Set, 
 	all := passage{open: true, labels: map[string]string{}}
 	result.Hooks = map[string]Ask{}
 	var deadlineReachedAt time.Time
-	// The list can grow as we go.
-	for i := 0; i < len(r.Gates); i++ {
+	for i := 0; i < len(r.Gates); i++ { //nolint:intrange // The list can grow as we go.
 		p := &r.Gates[i]
 		if p.Outcome != "" {
 			continue

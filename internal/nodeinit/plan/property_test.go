@@ -36,8 +36,8 @@ type history struct {
 	*world
 	dice  *rand.Rand
 	gates []fleetGate
-	// owed are the gates that have selected the Node during its present wait.
-	owed sets.Set[string]
+	// owed are the gates that have selected the Node during its present wait, and passed those that have released it since it was last tainted.
+	owed, passed sets.Set[string]
 	// requested means that this wait is not for a boot alone.
 	requested bool
 	// releasedBoot is the bootID at the last release, if a gate with recheck selected the Node then and ever since.
@@ -123,34 +123,23 @@ func (h *history) selects(g fleetGate, node *corev1.Node) bool {
 }
 
 func (h *history) checkWrite(old, node *corev1.Node) {
-	if instances.Released(old) && Waits(node) && old.Annotations[GatesAnnotation] != node.Annotations[GatesAnnotation] {
-		h.requested = false
+	if regated := instances.Released(old) && Waits(node) && old.Annotations[GatesAnnotation] != node.Annotations[GatesAnnotation]; regated {
+		h.requested, h.passed, h.owed = false, nil, sets.New[string]()
 	}
 	h.requested = h.requested || (regateRequested(old) && !regateRequested(node) && Waits(node))
 	for _, g := range h.gates {
-		if (Waits(old) || Waits(node)) && h.selects(g, node) && (h.requested || g.recheck) && !h.passedAlready(g, old) {
+		applies := h.selects(g, node) && (h.requested || g.recheck)
+		if applies && (kube.Uninitialized(old) || Waits(node)) && !h.passed.Has(g.name) {
 			h.owed.Insert(g.name)
 		}
 	}
 	if Waits(old) && instances.Released(node) {
 		h.checkRelease(node)
+		h.passed, h.owed = h.passed.Union(h.owed), sets.New[string]()
 	}
-	if kube.Uninitialized(old) && !kube.Uninitialized(node) {
-		if !instances.Released(node) || h.owed.Len() > 0 || len(node.Status.Addresses) == 0 {
-			h.failf("the taint has gone, with the gates %v still owed", sets.List(h.owed))
-		}
-		for _, g := range h.gates {
-			if h.selects(g, node) && (h.requested || g.recheck) && !h.passedAlready(g, node) {
-				h.failf("the taint has gone, and gate %s has never seen the Node", g.name)
-			}
-		}
+	if kube.Uninitialized(old) && !kube.Uninitialized(node) && (!instances.Released(node) || h.owed.Len() > 0 || len(node.Status.Addresses) == 0) {
+		h.failf("the taint has gone, with the gates %v still owed", sets.List(h.owed))
 	}
-}
-
-func (h *history) passedAlready(g fleetGate, node *corev1.Node) bool {
-	gates, _ := Passage(node)
-	return kube.Uninitialized(node) && slices.ContainsFunc(gates, func(p Progress) bool { return p.Name == g.name && p.Outcome != "" }) ||
-		(!kube.Uninitialized(node) && node == h.Node && slices.ContainsFunc(gates, func(p Progress) bool { return p.Name == g.name }))
 }
 
 func (h *history) checkRelease(node *corev1.Node) {
@@ -175,7 +164,6 @@ func (h *history) checkRelease(node *corev1.Node) {
 			h.failf("released at the deadline of %s, with its hook not asked", g.name)
 		}
 	}
-	h.owed.Clear()
 }
 
 // checkAtRest looks at a Node for which there is nothing more to write.
