@@ -40,6 +40,7 @@ func TestValidateNeedsNothingButTheFile(t *testing.T) {
 		{[]string{good}, 0, []string{"is valid", "Gate gpu selects pool=gpu"}},
 		{[]string{"--cloud-config", good}, 0, []string{"is valid"}},
 		{[]string{write("nodeInit:\n  selector: !gpu\n  deadline: 5\n")}, 1, []string{"nodeInit.selector", "nodeInit.deadline"}},
+		{[]string{write("")}, 0, []string{"It has no gate"}},
 		{[]string{good + ".absent"}, 1, []string{"no such file"}},
 		{nil, 1, []string{"name one file"}},
 	} {

@@ -30,6 +30,9 @@ func validateCommand() *cobra.Command {
 				exitWith(err)
 			}
 			text := path + " is valid.\n"
+			if len(cfg.NodeInit.Gates) == 0 {
+				text += "It has no gate.\n"
+			}
 			for _, gate := range cfg.NodeInit.Gates {
 				text += fmt.Sprintf("Gate %s selects %s.\n", gate.Name, cmp.Or(gate.Selector.String(), "every Node"))
 			}
