@@ -59,7 +59,7 @@ func TestNodeThatWasMatchedToTheWrongMachineLosesItsAddressAndRoute(t *testing.T
 	s.Rack.ResetStats()
 	ccm = start(false)
 	s.WaitNodeEvent("db", "InstanceMismatch")
-	s.WaitServiceEvent("web", "InstanceMismatch", "nodes.trustNames")
+	s.WaitServiceEvent("web", "NodesUnconfirmed", "nodes.trustNames")
 	s.WaitNodeEvent("db", "RoutesOff", "nodes.trustNames")
 	expectEqual(t, "writes to Oxide", s.Rack.Writes(), nil)
 

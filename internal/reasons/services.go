@@ -42,7 +42,7 @@ var (
 	MarkMissing = ServiceEvent.add("AddressNotInherited", Fail,
 		"The address in the status lacks this cluster's mark.",
 		"Restore `clusterID`, put that mark in the address's description, or recreate the Service.")
-	NoNodeIsItsInstance = ServiceEvent.add("InstanceMismatch", Fail,
+	NodesUnconfirmed = ServiceEvent.add("NodesUnconfirmed", Fail,
 		"Some Nodes are mismatched and no Node's systemUUID is an instance's ID, or every Node is ignored. The addresses are left where they are.",
 		"If the Nodes are their instances, set `nodes.trustNames: true`. Check `nodes.ignoreSelector` too.")
 	ProjectUnconfirmed = ServiceEvent.add("ProjectUnconfirmed", Fail,

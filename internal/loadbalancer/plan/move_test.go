@@ -58,7 +58,7 @@ func TestTheWrongMachineHoldsNoAddress(t *testing.T) {
 			for _, m := range s.machines {
 				m.disowned = true
 			}
-		}, []string{"web is degraded, InstanceMismatch"}},
+		}, []string{"web is degraded, NodesUnconfirmed"}},
 	}.check(t)
 }
 
