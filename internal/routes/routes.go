@@ -117,7 +117,8 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 	switch {
 	case isOff:
 		routesOff.Set(1)
-		for _, node := range nodes[:min(len(nodes), nodesToWarn)] {
+		ours := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return r.ignored(node.Labels) })
+		for _, node := range ours[:min(len(ours), nodesToWarn)] {
 			warnings[node.Name] = append(warnings[node.Name], reason)
 		}
 	case err != nil && len(warnings) == 0:
@@ -156,9 +157,7 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 	}
 	var matches []instances.Match
 	for _, node := range nodes {
-		if instances.ID(node) != "" {
-			matches = append(matches, r.matcher.Cached(node))
-		}
+		matches = append(matches, r.matcher.Cached(node))
 	}
 	if instances.InDoubt(matches) {
 		return nil, off(reasons.RoutesOffForMismatch, "no Node's systemUUID confirms which machine it is")
