@@ -1,6 +1,12 @@
 package harness
 
-import "maps"
+import (
+	"maps"
+	"regexp"
+)
+
+// raceBanner is what Kubernetes's libraries log before main in a binary built with -race.
+var raceBanner = regexp.MustCompile(`^.* Data race detection enabled\n`)
 
 // Diagnosis is one finished run of doctor or status.
 type Diagnosis struct {
@@ -37,5 +43,5 @@ func (e *Env) inspect(subcommand string, options CCMOptions) Diagnosis {
 	}
 	process := StartProcess(e.T, c.variables, Binary(e.T, CCMProgram), append(args, options.Flags...)...)
 	code := process.WaitExit()
-	return Diagnosis{Output: process.Logs(), ExitCode: code, Writes: c.Tap.Writes()}
+	return Diagnosis{Output: raceBanner.ReplaceAllString(process.Logs(), ""), ExitCode: code, Writes: c.Tap.Writes()}
 }
