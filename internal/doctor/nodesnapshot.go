@@ -26,7 +26,7 @@ func (s *session) readNodes(ctx context.Context, withOxide bool) error {
 	if withOxide {
 		project = s.inv.Project()
 	}
-	matchedElsewhere := slices.ContainsFunc(nodes, func(n *corev1.Node) bool { return n.Annotations[instances.ProjectIDAnnotation] != "" }) &&
+	matchedElsewhere := slices.ContainsFunc(nodes, instances.MatchedBefore) &&
 		!slices.ContainsFunc(nodes, func(n *corev1.Node) bool { return instances.MatchedIn(n, project.ID) })
 
 	s.nodes = nil

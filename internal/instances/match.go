@@ -85,11 +85,11 @@ func Identify(cfg config.Nodes, node *corev1.Node, find func(key string) *invent
 		return m
 	}
 	m.Instance, m.By = find(id), ByProviderID
-	// The first test spares nearly every Node the work of the others.
-	if node.Status.NodeInfo.SystemUUID == id || !contradicts(node, id) {
+	rivals := RivalKeys(node)
+	if len(rivals) == 0 {
 		return m
 	}
-	for _, other := range systemUUIDs(node) {
+	for _, other := range rivals {
 		m.Replacement = cmp.Or(m.Replacement, find(other))
 	}
 	// A systemUUID that is another instance's ID settles the matter. Any other may be a quirk of the rack, and can be excused.
@@ -116,6 +116,7 @@ func InDoubt(matches []Match) bool {
 
 // RivalKeys returns the IDs of the instances on which a Node's kubelet would run, if its systemUUID is right and its providerID is not.
 func RivalKeys(node *corev1.Node) []string {
+	// Comparing the strings first spares nearly every Node the parsing.
 	if id := ID(node); id != "" && node.Status.NodeInfo.SystemUUID != id && contradicts(node, id) {
 		return systemUUIDs(node)
 	}

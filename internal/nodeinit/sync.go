@@ -18,7 +18,8 @@ import (
 
 const (
 	// ownWrites is the kind under which this controller's writes are recorded in the Refusals.
-	ownWrites   = "node-init"
+	ownWrites = "node-init"
+	// rereadAfter is the wait before another try at a fresh reading of the instance.
 	rereadAfter = 10 * time.Second
 	// leaseCheckEvery is how often the cached Lease of a Node with no instance is looked at.
 	leaseCheckEvery = 2 * time.Second

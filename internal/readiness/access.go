@@ -106,7 +106,7 @@ func (a *Access) try(ctx context.Context) error {
 		case a.Config.Nodes.Ignores(node.Labels) || instances.Foreign(node) || (node.Spec.ProviderID == "" && !kube.Uninitialized(node)):
 			return nil
 		}
-		matchedElsewhere = matchedElsewhere || node.Annotations[instances.ProjectIDAnnotation] != ""
+		matchedElsewhere = matchedElsewhere || instances.MatchedBefore(node)
 		if len(candidates) < maxLookups {
 			candidates = append(candidates, node)
 		}

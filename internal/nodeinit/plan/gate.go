@@ -58,8 +58,10 @@ func (s *Snapshot) judgeGates(r *record, result *Result, nodeLabels labels.Set, 
 			p.update(v, now)
 		}
 		if v.open() {
-			// A hook's labels may bring the Node under another gate, which must then be passed before they are applied.
-			s.stick(r, labels.Merge(nodeLabels, all.labels), now)
+			if len(all.labels) > 0 {
+				// A hook's labels may bring the Node under another gate, which must then be passed before they are applied.
+				s.stick(r, labels.Merge(nodeLabels, all.labels), now)
+			}
 			continue
 		}
 
@@ -96,7 +98,7 @@ func latest(a, b time.Time) time.Time {
 
 // verdict is one gate's view of a Node.
 type verdict struct {
-	// reason is nil if the gate is open, or if it is unanswered.
+	// reason is why the gate is shut. It can be nil for one that is unanswered.
 	reason  *reasons.Reason
 	message string
 	// atHook means that all that comes before the hook is met.

@@ -145,10 +145,9 @@ func (s *Snapshot) publish(id identity) (patch kube.NodePatch) {
 
 // AwaitsRenewal reports that the next renewal of the Node's Lease would show its machine to be outside the project.
 func (s *Snapshot) AwaitsRenewal() bool {
-	annotations := s.Node.Annotations
 	deletable := instances.ID(s.Node) != "" || (s.Node.Spec.ProviderID == "" && kube.Uninitialized(s.Node))
 	return deletable && !s.MissingSince.IsZero() && !s.Match.Disowned() &&
-		annotations[instances.ProjectIDAnnotation] == "" && annotations[instances.SeenWithoutInstanceAnnotation] == ""
+		!instances.MatchedBefore(s.Node) && s.Node.Annotations[instances.SeenWithoutInstanceAnnotation] == ""
 }
 
 // noteLifeWithoutInstance marks a Node whose kubelet has run after Oxide was found to have no instance for it.

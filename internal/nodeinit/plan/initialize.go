@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -116,9 +115,8 @@ func (r *record) finish(outcome func(Progress) Outcome) {
 
 // release annotates the Node as released, upon which upstream lifts the taint. That annotation shares
 // a write with the gates' taints and the hooks' labels, so they are applied exactly once.
-func (s *Snapshot) release(r record, p passage, held Result, now time.Time) Result {
-	node, result := s.Node, held
-	result.Write.Labels, result.Write.Annotations = maps.Clone(held.Write.Labels), maps.Clone(held.Write.Annotations)
+func (s *Snapshot) release(r record, p passage, result Result, now time.Time) Result {
+	node := s.Node
 	for key, value := range p.labels {
 		result.Write.Labels.Put(node.Labels, key, value)
 	}

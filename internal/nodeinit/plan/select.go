@@ -15,11 +15,15 @@ import (
 // SelectedBy names the gates that select this version of a waiting Node.
 func SelectedBy(cfg config.NodeInit, node *corev1.Node) (names []string) {
 	for i := range cfg.Gates {
-		if gate := &cfg.Gates[i]; canTell(gate, node.Labels) && gate.Selector.Matches(labels.Set(node.Labels)) {
+		if gate := &cfg.Gates[i]; surelySelects(gate, node.Labels) {
 			names = append(names, gate.Name)
 		}
 	}
 	return names
+}
+
+func surelySelects(gate *config.Gate, nodeLabels labels.Set) bool {
+	return canTell(gate, nodeLabels) && gate.Selector.Matches(nodeLabels)
 }
 
 // canTell is false while the gate's selector reads a label that we have yet to publish. Until then a
@@ -34,7 +38,7 @@ func canTell(gate *config.Gate, nodeLabels labels.Set) bool {
 func (s *Snapshot) newGates(r record, nodeLabels labels.Set) (names []string) {
 	for i := range s.Config.NodeInit.Gates {
 		gate := &s.Config.NodeInit.Gates[i]
-		selects := s.SelectedBy.Has(gate.Name) || (canTell(gate, nodeLabels) && gate.Selector.Matches(nodeLabels))
+		selects := s.SelectedBy.Has(gate.Name) || surelySelects(gate, nodeLabels)
 		if selects && !r.has(gate.Name) && (r.Reason != hook.Booted || gate.RecheckOnBoot) {
 			names = append(names, gate.Name)
 		}
