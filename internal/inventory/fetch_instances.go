@@ -9,6 +9,7 @@ import (
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
@@ -29,7 +30,7 @@ func (inv *Inventory) mayReadSingly(n int) bool {
 
 func (inv *Inventory) fetchInstances(ctx context.Context, keys []string) error {
 	if slices.Contains(keys, wholeProject) || !inv.mayReadSingly(len(keys)) {
-		return inv.listInstances(ctx)
+		return inv.listInstances(ctx, keys)
 	}
 	var vanished atomic.Bool
 	err := forEach(keys, func(key string) error {
@@ -40,7 +41,7 @@ func (inv *Inventory) fetchInstances(ctx context.Context, keys []string) error {
 		return err
 	})
 	if err == nil && vanished.Load() {
-		return inv.listInstances(ctx)
+		return inv.listInstances(ctx, keys)
 	}
 	return err
 }
@@ -73,7 +74,22 @@ func (inv *Inventory) readOne(ctx context.Context, api *oxideapi.Client, key str
 	return instance, nil
 }
 
-func (inv *Inventory) listInstances(ctx context.Context) (err error) {
+// hasAll reports that a list, perhaps unfinished, has every cached instance and every one of the keys.
+func (inv *Inventory) hasAll(listed []oxide.Instance, keys []string) bool {
+	inv.mu.RLock()
+	defer inv.mu.RUnlock()
+	sought, cached := sets.New(keys...).Delete(wholeProject), 0
+	for i := range listed {
+		sought.Delete(listed[i].Id, string(listed[i].Name))
+		if inv.byKey[listed[i].Id] != nil {
+			cached++
+		}
+	}
+	return !inv.listedAt.IsZero() && cached == inv.count && sought.Len() == 0
+}
+
+// listInstances lists the project. keys are the instances that callers are waiting to hear of.
+func (inv *Inventory) listInstances(ctx context.Context, keys []string) (err error) {
 	project := inv.Project()
 	if project.ID == "" {
 		if project, err = inv.resolveProject(ctx); err != nil {
@@ -83,11 +99,12 @@ func (inv *Inventory) listInstances(ctx context.Context) (err error) {
 	var received atomic.Int64
 	// Failover depends on this list, and it is one call at a time.
 	api, start := inv.api.Urgent().Metered(&received), time.Now()
-	listed, err := api.Instances(ctx, project.ID)
+	hasAllExpected := func(listed []oxide.Instance) bool { return inv.hasAll(listed, keys) }
+	listed, err := api.Instances(ctx, project.ID, hasAllExpected)
 	if oxideapi.IsNotFound(err) && !inv.pinned.Load() {
 		// The first token may have been another silo's, and since put right.
 		if project, err = inv.resolveProject(ctx); err == nil {
-			listed, err = api.Instances(ctx, project.ID)
+			listed, err = api.Instances(ctx, project.ID, hasAllExpected)
 		}
 	}
 	if err != nil {

@@ -59,7 +59,7 @@ func call[T any](ctx context.Context, c *Client, operation string, s safety, sen
 	return result, err
 }
 
-// callRaw is call, and also returns the body of the reply.
+// callRaw is call, and also returns the body of the reply, even one that the SDK could not decode.
 func callRaw[T any](ctx context.Context, c *Client, operation string, s safety, send request[T]) (T, []byte, error) {
 	delay := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 3, Jitter: 1, Steps: maxAttempts}
 	for tries := 1; ; tries++ {
@@ -68,7 +68,7 @@ func callRaw[T any](ctx context.Context, c *Client, operation string, s safety, 
 			return result, body, nil
 		}
 		if tries == maxAttempts || !s.mayRepeat(err) || sleep(ctx, delay.Step()) != nil {
-			return result, nil, err
+			return result, body, err
 		}
 	}
 }
@@ -114,7 +114,7 @@ func attempt[T any](ctx context.Context, c *Client, operation string, s safety, 
 	}
 	c.throttle.observe(exchange.status, exchange.header.Get("Retry-After"), s == read)
 	if err != nil {
-		return result, nil, newError(operation, exchange, err)
+		return result, exchange.body, newError(operation, exchange, err)
 	}
 	return result, exchange.body, nil
 }

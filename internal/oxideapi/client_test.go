@@ -94,7 +94,7 @@ func TestAListIsWholeOrFails(t *testing.T) {
 		t.Errorf("%d NICs in %d calls, %v", len(nics), rack.Calls(), err)
 	}
 	rack.Inject(sim.Fault{Skip: 1, Status: 500})
-	if instances, err := client.Instances(t.Context(), rack.Project().ID); err == nil || instances != nil {
+	if instances, err := client.Instances(t.Context(), rack.Project().ID, nil); err == nil || instances != nil {
 		t.Errorf("with page 2 failing: %d instances, %v", len(instances), err)
 	}
 }

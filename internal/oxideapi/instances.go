@@ -2,6 +2,8 @@ package oxideapi
 
 import (
 	"context"
+	"encoding/json"
+	"net/http"
 	"net/netip"
 	"slices"
 
@@ -18,12 +20,13 @@ func scope(projectID, nameOrID string) oxide.NameOrId {
 	return oxide.NameOrId(projectID)
 }
 
-// Instances lists a project's instances.
-func (c *Client) Instances(ctx context.Context, projectID string) ([]oxide.Instance, error) {
+// Instances lists a project's instances. hasAllExpected says whether those read so far
+// include all that the caller knows of or looks for, which can save a call.
+func (c *Client) Instances(ctx context.Context, projectID string, hasAllExpected func([]oxide.Instance) bool) ([]oxide.Instance, error) {
 	type page = *oxide.InstanceResultsPage
-	return list(ctx, c, "instance_list", func(ctx context.Context, sdk *oxide.Client, at cursor) (page, error) {
+	return listUntil(ctx, c, "instance_list", func(ctx context.Context, sdk *oxide.Client, at cursor) (page, error) {
 		return sdk.InstanceList(ctx, oxide.InstanceListParams{Project: oxide.NameOrId(projectID), SortBy: byID, Limit: at.limit, PageToken: at.token})
-	}, func(p page) ([]oxide.Instance, string) { return p.Items, p.NextPage })
+	}, func(p page) ([]oxide.Instance, string) { return p.Items, p.NextPage }, hasAllExpected)
 }
 
 // Instance reads one instance. One found by ID may be of another project.
@@ -58,23 +61,34 @@ func (c *Client) StartInstance(ctx context.Context, id string) error {
 type ExternalIPs struct {
 	// Ephemeral has IPv4 first.
 	Ephemeral []netip.Addr
-	Floating  int
+	// Others counts the floating IPs, and the addresses of any kind that this release does not know.
+	Others int
 }
 
 // ExternalIPs reads one instance's external addresses; there is no bulk form.
 func (c *Client) ExternalIPs(ctx context.Context, instanceID string) (ExternalIPs, error) {
-	page, err := call(ctx, c, "instance_external_ip_list", read, func(ctx context.Context, sdk *oxide.Client) (*oxide.ExternalIpResultsPage, error) {
+	const operation = "instance_external_ip_list"
+	_, reply, err := callRaw(ctx, c, operation, read, func(ctx context.Context, sdk *oxide.Client) (*oxide.ExternalIpResultsPage, error) {
 		return sdk.InstanceExternalIpList(ctx, oxide.InstanceExternalIpListParams{Instance: oxide.NameOrId(instanceID)})
 	})
-	if err != nil {
+	// One kind that the SDK does not know fails its whole reply, so the reply is decoded here.
+	if err != nil && !is(err, func(e *Error) bool { return e.Status == http.StatusOK }) {
 		return ExternalIPs{}, err
+	}
+	var page struct {
+		Items []struct{ Kind, IP string }
+	}
+	if json.Unmarshal(reply, &page) != nil || page.Items == nil {
+		return ExternalIPs{}, &Error{Operation: operation, Status: http.StatusOK, Message: "the reply holds no list; check the host and any proxy"}
 	}
 	var ips ExternalIPs
 	for _, item := range page.Items {
-		if _, ok := item.AsFloating(); ok {
-			ips.Floating++
-		} else if ephemeral, ok := item.AsEphemeral(); ok {
-			ips.Ephemeral = appendAddr(ips.Ephemeral, ephemeral.Ip)
+		switch item.Kind {
+		case "snat":
+		case "ephemeral":
+			ips.Ephemeral = appendAddr(ips.Ephemeral, item.IP)
+		default:
+			ips.Others++
 		}
 	}
 	slices.SortFunc(ips.Ephemeral, netip.Addr.Compare)

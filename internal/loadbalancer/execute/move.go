@@ -124,7 +124,7 @@ func (mv *mover) checkTargetHasRoom(ctx context.Context) error {
 		return nil
 	}
 	external, err := mv.api.ExternalIPs(ctx, mv.Target.Instance.Id)
-	if err == nil && mv.Target.FloatingIPRoom(external.Floating+len(external.Ephemeral)) < needed {
+	if err == nil && mv.Target.FloatingIPRoom(external.Others+len(external.Ephemeral)) < needed {
 		mv.executor.attachBackoff.extend(mv.Target.Name)
 		return errOutdated
 	}
