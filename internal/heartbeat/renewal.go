@@ -1,6 +1,9 @@
 package heartbeat
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A kubelet renews its Lease at every quarter of its duration: 10 s of 40.
 // The constants below are ages of a renewal, as fractions of that duration.
@@ -58,8 +61,10 @@ func (r renewal) past(fraction float64, now time.Time) bool {
 func findSilent(renewals map[string]renewal, now time.Time) (suspects []string, controlPlaneFault bool) {
 	var late int
 	var newest time.Time
+	usual := medianDuration(renewals)
 	for _, r := range renewals {
-		if r.past(lateAt, now) {
+		// A kubelet that claims a very short Lease must not be able to pass for a fault of the control plane.
+		if r.duration = max(r.duration, usual); r.past(lateAt, now) {
 			late++
 		}
 		if !r.expiredAtFirstSight && r.seenAt.After(newest) {
@@ -82,4 +87,15 @@ func findSilent(renewals map[string]renewal, now time.Time) (suspects []string, 
 		}
 	}
 	return suspects, false
+}
+
+func medianDuration(renewals map[string]renewal) time.Duration {
+	durations := make([]time.Duration, 0, len(renewals))
+	for _, r := range renewals {
+		durations = append(durations, r.duration)
+	}
+	if slices.Sort(durations); len(durations) == 0 {
+		return 0
+	}
+	return durations[(len(durations)-1)/2]
 }

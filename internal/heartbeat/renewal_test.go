@@ -54,3 +54,17 @@ func TestARenewalCountsWhateverTheNodesClockSays(t *testing.T) {
 		t.Error("reading a Lease again counts as a renewal")
 	}
 }
+
+func TestNoNodesLeaseChangesHowOthersAreJudged(t *testing.T) {
+	now := time.Now()
+	aged := func(age, duration time.Duration) renewal { return renewal{seenAt: now.Add(-age), duration: duration} }
+	dead := aged(13*time.Second, KubeletLeaseDuration)
+	renewals := map[string]renewal{"dead": dead, "well": aged(0, KubeletLeaseDuration), "brief": aged(2*time.Second, time.Second)}
+	if suspects, controlPlaneFault := findSilent(renewals, now); controlPlaneFault || !slices.Contains(suspects, "dead") {
+		t.Errorf("beside a Lease of a second: %v, %t", suspects, controlPlaneFault)
+	}
+	tracker := &Tracker{faultAt: now.Add(-13 * time.Second)}
+	if !tracker.hadTimeToRenew(dead) || tracker.hadTimeToRenew(aged(time.Hour, time.Hour)) {
+		t.Error("after a fault of the control plane, each Lease must get its own period and no more")
+	}
+}

@@ -43,8 +43,8 @@ type Tracker struct {
 
 	mu       sync.Mutex
 	renewals map[string]renewal
-	// pausedUntil gives every kubelet time to renew after a control plane fault, before any is called silent.
-	pausedUntil time.Time
+	// faultAt is when the control plane last seemed at fault. Each kubelet has its own renewal period from then before it is called silent.
+	faultAt     time.Time
 	subscribers []func(node string)
 }
 
@@ -168,19 +168,17 @@ func (t *Tracker) check(ctx context.Context) {
 	renewals := t.candidates(now)
 	suspects, controlPlaneFault := findSilent(renewals, now)
 	if controlPlaneFault {
-		for _, r := range renewals {
-			t.pauseDetection(r)
-		}
+		t.pauseDetection()
 		return
 	}
 	workqueue.ParallelizeUntil(ctx, readers, len(suspects), func(i int) {
 		node := suspects[i]
-		if !t.detecting() {
+		if !t.hadTimeToRenew(renewals[node]) {
 			return
 		}
 		// Our own watch may be what has stalled.
 		if _, err := t.RenewingNow(ctx, node); err != nil {
-			t.pauseDetection(renewals[node])
+			t.pauseDetection()
 			return
 		}
 		t.change(node, func(r renewal) renewal {
@@ -214,20 +212,19 @@ func (t *Tracker) candidates(now time.Time) map[string]renewal {
 	return renewals
 }
 
-func (t *Tracker) detecting() bool {
+// hadTimeToRenew reports that the Lease's renewal period has passed since the last fault of the control plane.
+func (t *Tracker) hadTimeToRenew(r renewal) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return time.Now().After(t.pausedUntil)
+	r.seenAt = t.faultAt
+	return r.past(overdueAt, time.Now())
 }
 
-// pauseDetection calls no kubelet silent for as long as a kubelet with such a Lease may take to renew it.
-func (t *Tracker) pauseDetection(r renewal) {
+func (t *Tracker) pauseDetection() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if r.seenAt = time.Now(); r.seenAt.After(t.pausedUntil) {
+	if time.Since(t.faultAt) > KubeletLeaseDuration {
 		klog.InfoS("Node Leases are stale together or unreadable, so none is taken as a sign of death for now")
 	}
-	if until := r.timeAt(overdueAt); until.After(t.pausedUntil) {
-		t.pausedUntil = until
-	}
+	t.faultAt = time.Now()
 }
