@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -110,8 +111,13 @@ func parseHost(text string) (*url.URL, error) {
 		text = "https://" + text
 	}
 	parsed, err := parseURL(text)
-	if err != nil {
+	switch {
+	case strings.ContainsAny(text, `"'`):
+		return nil, errors.New("must be given without quotes")
+	case err != nil:
 		return nil, err
+	case slices.Contains([]string{"http", "https"}, strings.ToLower(parsed.Hostname())):
+		return nil, errors.New("has a mistyped or repeated scheme; give it as https://silo.sys.example.com")
 	}
 	// The SDK discards a path too.
 	return &url.URL{Scheme: parsed.Scheme, Host: strings.ToLower(parsed.Host)}, nil
