@@ -87,10 +87,25 @@ func (i *Instances) missing(ctx context.Context, node *corev1.Node, since time.T
 	}
 	if renewing, err := i.heartbeats.RenewingNow(ctx, node.Name); err != nil {
 		return false, keep(reasons.KeptWhileUnreadable, "its Lease cannot be read: %v", err)
-	} else if renewing {
+	} else if !renewing {
+		return true, nil
+	}
+	if i.renewedWhileMissing(node) {
 		return false, keep(reasons.KeptWhileKubeletRuns, "Oxide does not show its instance, but its kubelet still renews its Lease")
 	}
-	return true, nil
+	// The Lease of a deleted instance's kubelet takes a while to run out, which is no cause for a Warning.
+	return false, nil
+}
+
+// renewedWhileMissing reports that the kubelet has renewed its Lease since we first found its instance missing.
+func (i *Instances) renewedWhileMissing(node *corev1.Node) bool {
+	stored, _ := i.missingSince.Get(node.UID)
+	since, known := stored.(time.Time)
+	if !known {
+		since = time.Now()
+	}
+	i.missingSince.Set(node.UID, since, closeWatch)
+	return i.heartbeats.RenewedAt(node.Name).After(since)
 }
 
 func (i *Instances) checkProject(node *corev1.Node, projectID string) *reasons.Warning {

@@ -38,6 +38,8 @@ type Instances struct {
 	events     *kube.Reporter
 	// quietSince maps a Node's UID to when upstream began to ask about it.
 	quietSince *cache.Expiring
+	// missingSince maps a Node's UID to when a list first lacked its instance.
+	missingSince *cache.Expiring
 	// withheld maps a Node's UID to why it was last kept, so that Oxide is not asked again at every sweep.
 	withheld *cache.Expiring
 	// confirmedGone maps a name to the UID of the Node whose instance was found gone.
@@ -50,7 +52,7 @@ var _ cloudprovider.InstancesV2 = (*Instances)(nil)
 func New(api *oxideapi.Client, inv *inventory.Inventory, matcher Matcher, heartbeats *heartbeat.Tracker, nodes corelisters.NodeLister, events *kube.Reporter) *Instances {
 	return &Instances{
 		api: api, inv: inv, matcher: matcher, heartbeats: heartbeats, nodes: nodes, events: events,
-		quietSince: cache.NewExpiring(), withheld: cache.NewExpiring(), confirmedGone: cache.NewExpiring(),
+		quietSince: cache.NewExpiring(), missingSince: cache.NewExpiring(), withheld: cache.NewExpiring(), confirmedGone: cache.NewExpiring(),
 	}
 }
 

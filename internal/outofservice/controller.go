@@ -173,8 +173,8 @@ func (c *Controller) awaitSilence(ctx context.Context, node *corev1.Node, instan
 			return err == nil, err
 		}
 	}
-	// A kubelet that shut down with its instance leaves a Lease that is fresh for a while.
-	if since := instance.TimeRunStateUpdated; since != nil && time.Since(*since) > heartbeat.KubeletLeaseDuration {
+	// A kubelet that shut down with its instance leaves a Lease that is fresh for a while, so only a later renewal is worth a Warning.
+	if since := instance.TimeRunStateUpdated; since != nil && c.heartbeats.RenewedAt(node.Name).Sub(*since) > heartbeat.KubeletLeaseDuration {
 		c.events.Standing(node, reasons.OutOfServiceWithheld.Warningf("Instance %s is %s, but the kubelet still renews its Lease, so the Node is not marked out of service", instance.Name, instance.RunState))
 	}
 	c.queue.AddAfter(node.Name, leaseCheckEvery)

@@ -75,6 +75,11 @@ func MainVPC(members []Member) (home string) {
 	return home
 }
 
+// instanceDeleted reports that the Node once had an instance. It is about to be deleted, or has a Warning that says why not.
+func (m Member) instanceDeleted() bool {
+	return m.Instance == nil && !m.Mismatched && instances.MatchedBefore(m.Node)
+}
+
 func (m Member) nic() oxideapi.NIC {
 	if m.Instance == nil {
 		return oxideapi.NIC{}

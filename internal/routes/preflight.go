@@ -36,6 +36,9 @@ func Preflight(settings Settings, network Network, members []Member) Report {
 	report := Report{Faults: map[string]reasons.Warning{}, Notices: map[string]reasons.Warning{}}
 	table := newTable(settings.ClusterID, network.Routes)
 	for _, member := range members {
+		if member.instanceDeleted() {
+			continue
+		}
 		name := member.Node.Name
 		if notice, found := checkSubnet(network, member); found {
 			report.Notices[name] = notice

@@ -194,7 +194,7 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 		return nil, err
 	}
 
-	decided := slices.DeleteFunc(members, func(m Member) bool { return unrouted.Has(m.Node.Name) })
+	decided := slices.DeleteFunc(members, func(m Member) bool { return unrouted.Has(m.Node.Name) || m.instanceDeleted() })
 	undecided := sets.New[string]()
 	for _, node := range nodes {
 		undecided.Insert(node.Name)
@@ -207,7 +207,7 @@ func (r *Routes) prepare(ctx context.Context, nodes []*corev1.Node, warnings map
 }
 
 // Undecided reports that upstream must not set the Node's NetworkUnavailable condition, either way: the Node
-// is ignored, or Oxide has failed us for it. ListRoutes lists routes for it that may not exist.
+// is ignored, its instance is deleted, or Oxide has failed us for it. ListRoutes lists routes for it that may not exist.
 func (r *Routes) Undecided(nodeName string) bool {
 	return ptr.Deref(r.undecided.Load(), nil).Has(nodeName)
 }

@@ -23,7 +23,7 @@ import (
 func (r *Routes) withoutRoutes(members []Member, report Report) []Member {
 	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool {
 		_, faulty := report.Faults[m.Node.Name]
-		return faulty || len(r.table.missing(m)) == 0
+		return faulty || m.instanceDeleted() || len(r.table.missing(m)) == 0
 	})
 }
 
