@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/cloud-provider/app"
 	appconfig "k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/names"
@@ -30,10 +29,6 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/provider"
 	"github.com/oxideccm/oxide-ccm/internal/version"
 )
-
-// rememberedEvents is an eighth of client-go's default, which takes hours to fill and looks
-// like a leak meanwhile. Our controllers do not repeat themselves, so there is little to merge.
-const rememberedEvents = 512
 
 func run(ctx context.Context, opts *options.CloudControllerManagerOptions, logOptions *logs.Options) error {
 	if err := logsapi.ValidateAndApply(logOptions, utilfeature.DefaultFeatureGate); err != nil {
@@ -65,7 +60,7 @@ func run(ctx context.Context, opts *options.CloudControllerManagerOptions, logOp
 	if err := steadyInformers(manager); err != nil {
 		return err
 	}
-	manager.EventBroadcaster = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{LRUCacheSize: rememberedEvents}))
+	manager.EventBroadcaster = kube.NewBroadcaster()
 	manager.EventRecorder = manager.EventBroadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: options.CloudControllerManagerUserAgent})
 	election, err := leader.New(generic.LeaderElection, rest.CopyConfig(manager.Kubeconfig), manager.EventRecorder)
 	if err != nil {

@@ -21,10 +21,31 @@ const (
 	// remindAfter keeps a lasting Warning visible: events expire after an hour.
 	remindAfter     = 30 * time.Minute
 	maxMessageRunes = 1000
+	// rememberedEvents is an eighth of client-go's default, which takes hours to fill and looks
+	// like a leak meanwhile. Our controllers do not repeat themselves, so there is little to merge.
+	rememberedEvents = 512
 )
 
 // volatile matches what differs between two reports of one fault: a request ID or a client port.
 var volatile = regexp.MustCompile(`\(request [^)]*\)|:\d+->`)
+
+// Stable returns a message without what differs between two reports of one fault.
+func Stable(message string) string { return volatile.ReplaceAllString(message, "") }
+
+// NewBroadcaster returns one whose spam filter never drops a Warning that is new. The default filter
+// has one budget for each object, which Normal events can use up.
+func NewBroadcaster() record.EventBroadcaster {
+	return record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{LRUCacheSize: rememberedEvents, SpamKeyFunc: spamKey}))
+}
+
+func spamKey(event *corev1.Event) string {
+	about := event.InvolvedObject
+	key := []string{event.Source.Component, about.Namespace, about.Name, string(about.UID), event.Reason}
+	if event.Type == corev1.EventTypeWarning {
+		key = append(key, Stable(event.Message))
+	}
+	return strings.Join(key, "/")
+}
 
 // Object is something that events can be about.
 type Object interface {
@@ -55,7 +76,7 @@ func (r *Reporter) Standing(object Object, warnings ...reasons.Warning) {
 	now := make(map[reasons.Warning]time.Time, len(warnings))
 	for _, warning := range warnings {
 		key := warning
-		key.Detail = volatile.ReplaceAllString(warning.Detail, "")
+		key.Detail = Stable(warning.Detail)
 		if _, repeated := now[key]; repeated {
 			continue
 		}

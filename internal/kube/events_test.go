@@ -38,3 +38,18 @@ func TestALongDetailLeavesRoomForTheRemedy(t *testing.T) {
 		t.Errorf("the event says %q", message)
 	}
 }
+
+func TestAFloodOfEventsHidesNoNewWarning(t *testing.T) {
+	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey})
+	dropped := func(kind, reason, message string) bool {
+		result, err := correlator.EventCorrelate(&corev1.Event{Type: kind, Reason: reason, Message: message})
+		return err != nil || result.Skip
+	}
+	flooded := false
+	for range 30 {
+		flooded = dropped(corev1.EventTypeNormal, "AddressMoved", "Moved") && dropped(corev1.EventTypeNormal, "AddressMoved", "Moved back")
+	}
+	if !flooded || dropped(corev1.EventTypeWarning, "AddressStuck", "Stuck") {
+		t.Errorf("the flood is cut short: %t; if so, the Warning is dropped too", flooded)
+	}
+}
