@@ -124,3 +124,26 @@ func TestOperationReportsWhenItsTokenExpires(t *testing.T) {
 	harness.Must(t, env.Rack.SetTokenExpiry(env.Rack.Token(), expiry))
 	env.StartCCM(harness.CCMOptions{}).WaitMetric(harness.Exactly(float64(expiry.Unix())), "oxide_token_expiry_timestamp_seconds", "bound=latest")
 }
+
+func TestOperationEveryPodChecksANewTokenBeforeItUsesIt(t *testing.T) {
+	t.Parallel()
+	env, volume := harness.New(t), t.TempDir()
+	options := harness.CCMOptions{Env: map[string]string{"OXIDE_TOKEN": "", "OXIDE_TOKEN_FILE": mountToken(t, volume, env.Rack.Token())}}
+	pods := []*harness.CCM{env.StartCCM(options).WaitWorking(), env.StartCCM(options)}
+	harness.Eventually(t, "the standby to be ready", pods[1].Ready)
+
+	mountToken(t, volume, "mistyped")
+	for _, pod := range pods {
+		pod.WaitLog("do not revoke")
+		pod.WaitMetric(harness.Exactly(1), "oxide_new_token_refused")
+	}
+	joinMortal(env, "with-the-old")
+
+	mountToken(t, volume, sim.Must(env.Rack.IssueToken(sim.TokenSpec{SameUserAs: env.Rack.Token()})).Secret)
+	for _, pod := range pods {
+		pod.WaitLog("accepts the new token")
+		pod.WaitMetric(harness.Exactly(0), "oxide_new_token_refused")
+	}
+	harness.Must(t, env.Rack.RevokeToken(env.Rack.Token()))
+	joinMortal(env, "with-the-new")
+}

@@ -96,7 +96,7 @@ func attempt[T any](ctx context.Context, c *Client, operation string, s safety, 
 	// The SDK fixes its token at construction and flattens transport errors,
 	// so each attempt gets its own, over a transport that sees the truth.
 	exchange := &exchange{next: c.transport}
-	sdk, err := oxide.NewClient(oxide.WithHost(c.host), oxide.WithToken(c.token.Value()), oxide.WithUserAgent(userAgent),
+	sdk, err := oxide.NewClient(oxide.WithHost(c.host), oxide.WithToken(c.tokenValue()), oxide.WithUserAgent(userAgent),
 		oxide.WithHTTPClient(&http.Client{Transport: exchange, CheckRedirect: RefuseRedirect}))
 	if err != nil {
 		return result, nil, &Error{Operation: operation, cause: err}

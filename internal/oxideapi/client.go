@@ -17,11 +17,13 @@ import (
 
 // Client makes every call to Oxide. It is safe for concurrent use.
 type Client struct {
-	host      string
-	token     *config.Token
-	transport http.RoundTripper
-	throttle  *throttle
-	urgent    bool
+	host  string
+	token *config.Token
+	// acceptedToken is shared by all views of the client.
+	acceptedToken *atomic.Pointer[string]
+	transport     http.RoundTripper
+	throttle      *throttle
+	urgent        bool
 	// received, if set, counts the bytes of replies.
 	received *atomic.Int64
 	// slowAt is shared by all views of the client.
@@ -36,7 +38,7 @@ func New(cfg config.Oxide, wrap transport.WrapperFunc) *Client {
 	}
 	return &Client{
 		host: cfg.Host.String(), token: cfg.Token, transport: roundTripper, throttle: newThrottle(cfg.MaxInFlight, cfg.QPS),
-		slowAt: &atomic.Pointer[time.Time]{},
+		acceptedToken: &atomic.Pointer[string]{}, slowAt: &atomic.Pointer[time.Time]{},
 	}
 }
 

@@ -29,7 +29,7 @@ func (c *Client) WatchTokenExpiry(ctx context.Context) {
 	var reportedFor string
 	var reportedAt time.Time
 	for ctx.Err() == nil {
-		if token := c.token.Value(); token != reportedFor || time.Since(reportedAt) > refreshEvery {
+		if token := c.tokenValue(); token != reportedFor || time.Since(reportedAt) > refreshEvery {
 			if tokens, err := c.AccessTokens(ctx); err != nil {
 				klog.V(2).InfoS("Cannot read when the token expires", "err", err)
 			} else {

@@ -30,6 +30,14 @@ groups:
           summary: Oxide refuses the CCM's token.
           runbook: Put a new token in the Secret's oxide-token key. No restart is needed.
 
+      - alert: OxideNewTokenRefused
+        expr: max(oxide_new_token_refused{job="oxide-ccm"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Oxide refuses the token in the Secret. The pods still use the previous one, but only until they restart.
+          runbook: Put a valid token with a role on the project in the Secret's oxide-token key. Do not revoke the old one yet.
+
       # Oxide lists a user's tokens without saying which one is asking, so the expiry is a range.
       - alert: OxideTokenExpiresSoon
         expr: max(oxide_token_expiry_timestamp_seconds{job="oxide-ccm", bound="latest"} > 0) - time() < 7 * 86400
