@@ -32,7 +32,7 @@ func annotationsPage() string {
 func metricsPage() string {
 	page := generated + "# Metrics\n\n" +
 		"[Monitoring](monitoring.md) shows how to scrape them. A standby does no work, so its figures stay at zero;\n" +
-		"`leader_election_master_status` tells it from the leader. Upstream's own metrics are served too.\n\n" +
+		"`oxide_leader` tells it from the leader. Upstream's own metrics are served too.\n\n" +
 		"| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n"
 	for _, m := range metrics.Catalog() {
 		page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", m.Name, m.Type, strings.Join(m.Labels, ", "), m.Help)

@@ -156,19 +156,27 @@ func TestFirewallOpensAReservedPortOnlyWhenAsked(t *testing.T) {
 	s.waitAdmitted("office a:443", "office a:6443")
 }
 
-func TestFirewallRulesThatAKilledLeaderFailedToPushAreEnforced(t *testing.T) {
+func TestFirewallRulesThatTheLastLeaderFailedToPushAreEnforced(t *testing.T) {
 	t.Parallel()
-	s := emptySite(t, harness.Options{})
-	unpushed := s.Rack.Inject(sim.Fault{FirewallPushFails: true})
-	ccm := s.StartCCM(harness.CCMOptions{Config: manageFirewall})
-	s.Join("a")
-	s.CreateService(officeOnly("web", 443))
-	s.WaitServiceEvent("web", "FirewallNotUpdated", "stored but not enforced")
-	ccm.Kill()
-	unpushed.Remove()
-	s.waitAdmitted()
-	ccm.Restart()
-	s.waitAdmitted("office a:443")
+	for name, stop := range map[string]func(*harness.CCM){"killed": (*harness.CCM).Kill, "stopped in order": func(ccm *harness.CCM) { ccm.Terminate() }} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := emptySite(t, harness.Options{})
+			unpushed := s.Rack.Inject(sim.Fault{FirewallPushFails: true})
+			s.start(manageFirewall, "a")
+			s.CreateService(officeOnly("web", 443))
+			s.WaitServiceEvent("web", "FirewallNotUpdated", "stored but not enforced")
+			stop(s.ccm)
+			unpushed.Remove()
+			s.waitAdmitted()
+			s.ccm.Restart()
+			s.waitAdmitted("office a:443")
+
+			s.whileDown(s.Rack.ResetStats)
+			s.ccm.WaitMetric(harness.AtLeast(1), "oxide_firewall_syncs_total")
+			expectEqual(t, "writes after a restart with nothing left undone", s.Rack.Stats().TotalWrites, 0)
+		})
+	}
 }
 
 func TestFirewallKeepsTheRuleOfASubnetThatLostItsMark(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
@@ -171,4 +172,16 @@ func TestOperationStaysHealthyThroughAnOxideOutage(t *testing.T) {
 		harness.Must(t, ccm.Healthy())
 	}
 	expectEqual(t, "leading", ccm.Metric(leadingMetric), 1)
+}
+
+func TestOperationFinishesASlowMoveAfterSIGTERM(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	address := s.serve("web", 443)
+	s.join("b")
+	slow := s.Rack.Inject(sim.Fault{Operations: []string{"floating_ip_detach"}, Delay: 4 * time.Second})
+	s.machines["a"].SetReady(false)
+	waitHits(s.Env, slow, 1)
+	expectEqual(t, "exit code", s.ccm.Terminate(), 0)
+	expectEqual(t, "the address", sim.Must(s.served("web")), address.on("b"))
 }

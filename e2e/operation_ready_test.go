@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
@@ -72,4 +75,17 @@ func TestOperationPodWithAWrongTokenLeavesTheLeaseToAGoodOne(t *testing.T) {
 	good.WaitWorking()
 	good.Terminate()
 	bad.WaitMetric(harness.Exactly(1), leadingMetric)
+}
+
+func TestOperationSaysWhyItCannotLead(t *testing.T) {
+	t.Parallel()
+	env := harness.New(t)
+	sim.Must(env.Kube.CoordinationV1().Leases(metav1.NamespaceSystem).Create(t.Context(), &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: harness.LeaderLease},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("k3s-server"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro())},
+	}, metav1.CreateOptions{}))
+	env.StartCCM(harness.CCMOptions{}).WaitLog(`holder="k3s-server"`)
+
+	renamed := env.StartCCM(harness.CCMOptions{Flags: []string{"--leader-elect-resource-name=oxide"}, LacksRights: true})
+	waitUnready(t, renamed, "leaseName")
 }

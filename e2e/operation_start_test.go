@@ -150,7 +150,15 @@ func TestOperationHonoursUpstreamsFlags(t *testing.T) {
 
 	// Upstream's node controller is no use without ours, which so comes along.
 	ccm.WaitMetric(harness.Exactly(1), "running_managed_controllers", "name=oxide-node-init-controller")
+	expectEqual(t, "the gauge that the alerts go by", ccm.Metric("oxide_leader"), 1)
 	expectEqual(t, "controllers", ccm.Metric("running_managed_controllers"), 2)
 	expectEqual(t, "leader", env.Leader(), "")
 	expectEqual(t, "exit code", ccm.Terminate(), 0)
+}
+
+func TestOperationNamesAFlagThatTheShippedRBACDoesNotAllow(t *testing.T) {
+	t.Parallel()
+	ccm := harness.New(t).StartCCM(harness.CCMOptions{Flags: []string{"--use-service-account-credentials"}})
+	expectEqual(t, "exit code", ccm.WaitExit(), 1)
+	expectText(t, "the log", ccm.Logs(), "--use-service-account-credentials needs")
 }

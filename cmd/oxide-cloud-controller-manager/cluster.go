@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
@@ -36,5 +39,21 @@ func awaitCluster(ctx context.Context, opts *options.CloudControllerManagerOptio
 		}
 		return err == nil, nil
 	})
+	return nil
+}
+
+// requireRightToIssueTokens fails if --use-service-account-credentials cannot work. Upstream would crash without naming the flag.
+func requireRightToIssueTokens(ctx context.Context, client kubernetes.Interface) error {
+	review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Namespace: metav1.NamespaceSystem, Verb: "create", Resource: "serviceaccounts", Subresource: "token", Name: "node-controller",
+		}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return fmt.Errorf("--use-service-account-credentials: checking the rights that it needs: %w", err)
+	}
+	if !review.Status.Allowed {
+		return errors.New("--use-service-account-credentials needs the right to issue service account tokens in kube-system, which the shipped RBAC does not give; remove the flag")
+	}
 	return nil
 }

@@ -57,6 +57,11 @@ func run(ctx context.Context, opts *options.CloudControllerManagerOptions, logOp
 	generic := &manager.ComponentConfig.Generic
 	generic.Controllers = provider.WithCompanions(generic.Controllers)
 
+	if opts.KubeCloudShared.UseServiceAccountCredentials {
+		if err := requireRightToIssueTokens(ctx, manager.Client); err != nil {
+			return err
+		}
+	}
 	if err := steadyInformers(manager); err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ tests:
   - name: a healthy leader and standby
     interval: 1m
     input_series:
-      - &leader {series: 'leader_election_master_status{job="oxide-ccm", instance="a"}', values: 1+0x60}
-      - &standby {series: 'leader_election_master_status{job="oxide-ccm", instance="b"}', values: 0+0x60}
+      - &leader {series: 'oxide_leader{job="oxide-ccm", instance="a"}', values: 1+0x60}
+      - &standby {series: 'oxide_leader{job="oxide-ccm", instance="b"}', values: 0+0x60}
       - {series: 'up{job="oxide-ccm", instance="a"}', values: 1+0x60}
       - {series: 'up{job="other", instance="c"}', values: 0+0x60}
       - {series: 'oxide_api_requests_total{job="oxide-ccm", operation="instance_list", code="200"}', values: 0+60x60}
@@ -32,7 +32,7 @@ tests:
   - name: the leader goes and no standby takes over
     interval: 1m
     input_series:
-      - {series: 'leader_election_master_status{job="oxide-ccm", instance="a"}', values: 1+0x9 stale}
+      - {series: 'oxide_leader{job="oxide-ccm", instance="a"}', values: 1+0x9 stale}
       - *standby
     promql_expr_test:
       - {expr: &firing 'count without (alertstate) (ALERTS{alertstate="firing"})', eval_time: 11m, exp_samples: []}

@@ -29,6 +29,8 @@ type CCMOptions struct {
 	Binary string
 	// Admin runs it as a service account that may do anything, for a Binary that needs other rights than ours.
 	Admin bool
+	// LacksRights says that Kubernetes is meant to forbid it something.
+	LacksRights bool
 	// Direct leaves the tap out, and so its cost.
 	Direct bool
 	// Intercept is the tap's interceptor from the start.
@@ -45,6 +47,7 @@ type CCM struct {
 
 	env             *Env
 	program         string
+	lacksRights     bool
 	args, variables []string
 }
 
@@ -54,7 +57,7 @@ func (e *Env) StartCCM(options CCMOptions) *CCM {
 	e.T.Helper()
 	port, err := FreePort()
 	Must(e.T, err)
-	c := &CCM{Port: port, env: e, program: options.Binary}
+	c := &CCM{Port: port, env: e, program: options.Binary, lacksRights: options.LacksRights}
 	if c.program == "" {
 		c.program = Binary(e.T, CCMProgram)
 	}
@@ -113,7 +116,7 @@ func (c *CCM) start() {
 	e.T.Cleanup(func() {
 		logs := process.Logs()
 		// A kube-apiserver that has just come back forbids everything until it has read its roles.
-		if line := forbidden.FindString(logs); line != "" && e.restarts.Load() == 0 {
+		if line := forbidden.FindString(logs); line != "" && e.restarts.Load() == 0 && !c.lacksRights {
 			e.T.Errorf("the RBAC in %s is not enough: %s", manifestPath, line)
 		}
 		if line := crashed.FindString(logs); line != "" {

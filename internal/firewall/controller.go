@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
@@ -46,8 +47,8 @@ var loop = watchdog.NewOxideLoop("firewall")
 // Controller is the one writer of the cluster's rules. It shares nothing with
 // the load balancer but Set, so no fault of its own can hold up a failover.
 type Controller struct {
-	// AfterCrash, if set, reports that the last leader died, and with it any memory of a failed push.
-	AfterCrash func() bool
+	// LastLeaderLeftWork, if set, reports that the last leader may have stored rules without their being enforced.
+	LastLeaderLeftWork func() bool
 
 	clusterID string
 	manage    bool
@@ -59,6 +60,8 @@ type Controller struct {
 
 	latest atomic.Pointer[[]Exposure]
 	wake   kube.Signal
+	// pushInDoubt is the answer of PushInDoubt, once there has been a pass.
+	pushInDoubt atomic.Pointer[bool]
 
 	// The rest belongs to Run.
 	services map[types.UID]trackedService
@@ -91,6 +94,21 @@ func (c *Controller) Set(exposures []Exposure) {
 	c.wake.Send()
 }
 
+// PushInDoubt reports that some rules may be stored without being enforced. No read can tell, so the next leader must be told.
+func (c *Controller) PushInDoubt() bool { return ptr.Deref(c.pushInDoubt.Load(), c.inheritsDoubt()) }
+
+func (c *Controller) inheritsDoubt() bool {
+	return c.manage && c.LastLeaderLeftWork != nil && c.LastLeaderLeftWork()
+}
+
+func (c *Controller) notePushesInDoubt() {
+	inDoubt := false
+	for _, v := range c.vpcs {
+		inDoubt = inDoubt || v.pushErr != nil || (v.enforced == nil && c.inheritsDoubt())
+	}
+	c.pushInDoubt.Store(&inDoubt)
+}
+
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	for c.latest.Load() == nil && ctx.Err() == nil {
@@ -111,6 +129,7 @@ func (c *Controller) Run(ctx context.Context) {
 		}
 		end := loop.Begin()
 		c.pass(ctx)
+		c.notePushesInDoubt()
 		if ctx.Err() == nil {
 			c.report()
 			reportAt = time.Now().Add(c.timing.resync)

@@ -26,8 +26,8 @@ var syncs = metrics.CounterBy("oxide_firewall_syncs_total",
 	"Passes over a VPC's firewall rules. Refused means that a write would have altered somebody else's rule.", "result", unchanged, written, refused, failed)
 
 var (
-	errOverwritten   = errors.New("the rules read back differ from those written; something else may be writing this VPC's rules")
-	errLeaderCrashed = errors.New("the last leader may have stored the rules without their being enforced on every sled")
+	errOverwritten      = errors.New("the rules read back differ from those written; something else may be writing this VPC's rules")
+	errLeftByLastLeader = errors.New("the last leader may have stored the rules without their being enforced on every sled")
 )
 
 // vpc is what is known of one VPC's firewall.
@@ -68,8 +68,8 @@ func (c *Controller) sync(ctx context.Context, v *vpc) (result, error) {
 	}
 	plan := newPlan(c.clusterID, stored.Rules, v.placements)
 	met := plan.matches(c.clusterID, stored.Rules)
-	if first && len(plan.ours) > 0 && c.AfterCrash != nil && c.AfterCrash() {
-		v.pushErr, v.repush = errLeaderCrashed, c.timing.repush
+	if first && len(plan.ours) > 0 && c.inheritsDoubt() {
+		v.pushErr, v.repush = errLeftByLastLeader, c.timing.repush
 	}
 	if met && (v.pushErr == nil || time.Now().Before(v.pushAt)) {
 		return unchanged, v.pushErr

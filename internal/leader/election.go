@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -20,10 +21,21 @@ import (
 	"k8s.io/client-go/util/retry"
 	baseconfig "k8s.io/component-base/config"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/oxideccm/oxide-ccm/internal/metrics"
 )
 
 // ErrLost means that the Lease could not be renewed in time.
 var ErrLost = errors.New("leader election lost")
+
+// identitySuffix ends our identity in the Lease, which tells us from another provider's CCM with the same Lease.
+const identitySuffix = "_oxide-ccm"
+
+var leads = metrics.Gauge("oxide_leader", "1 in the pod that does the work, also with --leader-elect=false, and 0 in a standby.")
+
+// IsOurs reports whether a holder of the Lease is a process of this program.
+func IsOurs(identity string) bool { return strings.HasSuffix(identity, identitySuffix) }
 
 // Election is one process's part in the election.
 type Election struct {
@@ -41,7 +53,7 @@ func New(cfg baseconfig.LeaderElectionConfiguration, kubeconfig *rest.Config, re
 	e := &Election{cfg: cfg, lock: &watchedLock{}, elected: make(chan struct{})}
 	e.writeGuard.leading = e.leading
 	if !cfg.LeaderElect {
-		close(e.elected)
+		e.lead()
 		return e, nil
 	}
 	host, err := os.Hostname()
@@ -49,7 +61,7 @@ func New(cfg baseconfig.LeaderElectionConfiguration, kubeconfig *rest.Config, re
 		return nil, err
 	}
 	e.lock.Interface, err = resourcelock.NewFromKubeconfig(cfg.ResourceLock, cfg.ResourceNamespace, cfg.ResourceName,
-		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID()), EventRecorder: recorder},
+		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID()) + identitySuffix, EventRecorder: recorder},
 		kubeconfig, cfg.RenewDeadline.Duration)
 	if err != nil {
 		return nil, err
@@ -59,12 +71,27 @@ func New(cfg baseconfig.LeaderElectionConfiguration, kubeconfig *rest.Config, re
 		Lock: e.lock, Name: cfg.ResourceName,
 		LeaseDuration: cfg.LeaseDuration.Duration, RenewDeadline: cfg.RenewDeadline.Duration, RetryPeriod: cfg.RetryPeriod.Duration,
 		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(context.Context) { close(e.elected) },
+			OnStartedLeading: func(context.Context) { e.lead() },
 			OnStoppedLeading: func() { e.lost.Store(true) },
+			OnNewLeader:      logHolder,
 		},
 	})
 	return e, err
 }
+
+func (e *Election) lead() {
+	leads.Set(1)
+	close(e.elected)
+}
+
+func logHolder(identity string) {
+	if identity != "" && !IsOurs(identity) {
+		klog.InfoS("Standing by: another cloud controller manager, or an older release of this one, holds the Lease. Nothing is done here until it stops", "holder", identity)
+	}
+}
+
+// LeaseRefusal returns the API server's refusal to let this process read the Lease, or nil.
+func (e *Election) LeaseRefusal() error { return ptr.Deref(e.lock.refusal.Load(), nil) }
 
 // GiveWayWhile has this process leave a free Lease to any other for as long as unfit reports true. Call it before Run.
 func (e *Election) GiveWayWhile(unfit func() bool) { e.lock.unfit = unfit }
@@ -72,8 +99,9 @@ func (e *Election) GiveWayWhile(unfit func() bool) { e.lock.unfit = unfit }
 // Elected is closed once this process leads.
 func (e *Election) Elected() <-chan struct{} { return e.elected }
 
-// LastLeaderCrashed reports, once this process leads, that the last leader never gave the Lease up.
-func (e *Election) LastLeaderCrashed() bool { return e.lock.heldByAnother.Load() }
+// LastLeaderLeftWork reports, once this process leads, that the last leader may have left work undone:
+// it never gave the Lease up, or there is no Lease to tell by.
+func (e *Election) LastLeaderLeftWork() bool { return e.elector == nil || e.lock.heldByAnother.Load() }
 
 // GuardWrites wraps a transport so that it sends writes only while this process leads.
 func (e *Election) GuardWrites(next http.RoundTripper) http.RoundTripper {
@@ -94,7 +122,8 @@ func (e *Election) leading() bool {
 
 // Run takes part until the Lease is lost or ctx ends. In the second case it
 // calls drain, waits for the writes under way, and only then gives the Lease up.
-func (e *Election) Run(ctx context.Context, drain func()) error {
+// If drain reports work left undone, the next leader learns that from LastLeaderLeftWork.
+func (e *Election) Run(ctx context.Context, drain func() (leftWork bool)) error {
 	if e.elector == nil {
 		<-ctx.Done()
 		drain()
@@ -113,21 +142,21 @@ func (e *Election) Run(ctx context.Context, drain func()) error {
 		return ErrLost
 	case <-ctx.Done():
 	}
-	drain()
+	leftWork := drain()
 	e.writeGuard.close()
 	stopRenewing()
 	<-stopped
 	if !e.elector.IsLeader() {
 		return nil
 	}
-	if err := e.release(context.WithoutCancel(ctx)); err != nil {
+	if err := e.release(context.WithoutCancel(ctx), leftWork); err != nil {
 		return fmt.Errorf("giving up the Lease: %w", err)
 	}
 	klog.InfoS("Gave up the Lease")
 	return nil
 }
 
-func (e *Election) release(ctx context.Context) error {
+func (e *Election) release(ctx context.Context, leftWork bool) error {
 	ctx, cancel := context.WithTimeout(ctx, e.cfg.RenewDeadline.Duration)
 	defer cancel()
 	// A renewal that was cancelled may still land first.
@@ -136,7 +165,10 @@ func (e *Election) release(ctx context.Context) error {
 		if err != nil || record.HolderIdentity != e.lock.Identity() {
 			return err
 		}
-		record.HolderIdentity, record.LeaseDurationSeconds, record.RenewTime = "", 1, metav1.Now()
+		// With our name left in it, the Lease runs out in a second, and looks like that of a leader that crashed.
+		if record.LeaseDurationSeconds, record.RenewTime = 1, metav1.Now(); !leftWork {
+			record.HolderIdentity = ""
+		}
 		return e.lock.Update(ctx, *record)
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 func buildFirewall(p *Provider, name string, _ kubernetes.Interface) (runner, error) {
 	controller := firewall.New(p.cfg, p.api, p.inv, p.reporter(name))
-	controller.AfterCrash, p.onExposures = p.election.LastLeaderCrashed, controller.Set
+	controller.LastLeaderLeftWork = p.election.LastLeaderLeftWork
+	p.firewall.Store(controller)
 	return controller, nil
 }

@@ -32,8 +32,9 @@ import (
 // Name is the value of --cloud-provider.
 const Name = "oxide"
 
-// drainTimeout is enough to finish a move, so that no address is left detached over a handover.
-const drainTimeout = 1500 * time.Millisecond
+// drainTimeout lets a slow move finish, so that no address is left detached over a handover. It leaves
+// time to give the Lease up within a pod's default grace period of 30 s.
+const drainTimeout = 25 * time.Second
 
 var buildInfo = metrics.GaugeVec("oxide_build_info", "Always 1; its label is the running version.", "version")
 
@@ -54,8 +55,8 @@ type Provider struct {
 	services *loadbalancer.Controller
 	// routes is nil until upstream asks for them.
 	routes atomic.Pointer[routes.Routes]
-	// onExposures may be set until the controllers have been built.
-	onExposures func([]firewall.Exposure)
+	// firewall is nil until its controller has been built, and while that is off.
+	firewall atomic.Pointer[firewall.Controller]
 	// startShared starts what the controllers share, once this process leads.
 	startShared func()
 	controllers sync.WaitGroup
@@ -108,8 +109,8 @@ func (p *Provider) Initialize(cloudprovider.ControllerClientBuilder, <-chan stru
 	p.startShared()
 }
 
-// Drain waits a little for our controllers to finish what they have begun.
-func (p *Provider) Drain() {
+// Drain waits for our controllers to finish what they have begun. It reports whether firewall rules may be stored and not enforced.
+func (p *Provider) Drain() (leftWork bool) {
 	finished := make(chan struct{})
 	go func() {
 		p.controllers.Wait()
@@ -119,6 +120,8 @@ func (p *Provider) Drain() {
 	case <-finished:
 	case <-time.After(drainTimeout):
 	}
+	rules := p.firewall.Load()
+	return rules != nil && rules.PushInDoubt()
 }
 
 // ProviderName implements cloudprovider.Interface.

@@ -36,6 +36,10 @@ func (p *Provider) Serve(ctx context.Context) error {
 			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
 			return
 		}
+		if p.election.LeaseRefusal() != nil {
+			http.Error(w, "not ready: RBAC forbids the leader Lease; rename it with the chart's leaseName, not --leader-elect-resource-name", http.StatusServiceUnavailable)
+			return
+		}
 		_, _ = io.WriteString(w, "ok")
 	})
 	_, _, err := serving.Serve(managerapp.BuildHandlerChain(mux, &p.manager.Authorization, &p.manager.Authentication), 0, ctx.Done())

@@ -35,8 +35,8 @@ func (p *Provider) buildServices() error {
 		API: p.api, Inventory: p.inv, Heartbeats: p.heartbeats, Events: p.reporter(servicesController),
 		ConcurrentSyncs: int(p.manager.ComponentConfig.ServiceController.ConcurrentServiceSyncs),
 		OnExposures: func(exposures []firewall.Exposure) {
-			if p.onExposures != nil {
-				p.onExposures(exposures)
+			if rules := p.firewall.Load(); rules != nil {
+				rules.Set(exposures)
 			}
 		},
 	})

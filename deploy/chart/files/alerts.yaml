@@ -3,12 +3,12 @@ groups:
   - name: oxide-ccm
     rules:
       - alert: OxideCCMNoLeader
-        expr: absent(leader_election_master_status{job="oxide-ccm"} == 1)
+        expr: absent(oxide_leader{job="oxide-ccm"} == 1)
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: No CCM pod leads, so new Nodes stay tainted and addresses do not fail over.
-          runbook: Read the pods' status and logs. If they are healthy, Prometheus cannot scrape them.
+          runbook: Read the pods' status and logs. The logs name any other CCM that holds the Lease. If one of ours leads, Prometheus cannot scrape it.
 
       - alert: OxideCCMPodDown
         expr: up{job="oxide-ccm"} == 0
@@ -80,7 +80,7 @@ groups:
         expr: |
           time() - max(
             oxide_inventory_last_sync_timestamp_seconds{job="oxide-ccm"}
-              and on (instance) leader_election_master_status{job="oxide-ccm"} == 1
+              and on (instance) oxide_leader{job="oxide-ccm"} == 1
           ) > 180
         for: 5m
         labels: {severity: critical}
