@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/component-base/metrics/testutil"
 
+	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
 
@@ -212,5 +214,33 @@ func TestTheLastRuleIsRemovedWithAnEmptyList(t *testing.T) {
 	f.step(c)
 	if diff := cmp.Diff(`{"rules":[]}`, strings.TrimSpace(f.rack.Writes()[1].Body)); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAMoveKeepsItsRuleInAListThatIsFullOfBytes(t *testing.T) {
+	on := func(name string, instances ...string) servicePlacement {
+		return servicePlacement{Requirement: RequirementOf(tcpService(name, 443), config.ReservedPorts{}), instances: instances}
+	}
+	stored := newPlan("ours", nil, []servicePlacement{on("web", "a")}).list()
+	filler := oxideapi.FirewallRule{Name: "filler"}
+	filler.Description = strings.Repeat("x", maxBytes-size(append(stored, filler)))
+	p := newPlan("ours", append(stored, filler), []servicePlacement{on("web", "a", "b"), on("new", "a")})
+	if len(p.ours["default/web"]) != 1 || !p.full.Has("default/new") {
+		t.Errorf("no room for %v", p.full)
+	}
+}
+
+func BenchmarkReviewOfManyPorts(b *testing.B) {
+	for _, count := range []int32{1800, 18_000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			wide := tcpService("wide", 11_000)
+			for port := range count {
+				wide.Spec.Ports = append(wide.Spec.Ports, corev1.ServicePort{Protocol: corev1.ProtocolTCP, Port: 11_001 + port})
+			}
+			placed := servicePlacement{Requirement: RequirementOf(wide, config.ReservedPorts{}), instances: []string{"a"}}
+			for b.Loop() {
+				NewRuleset(newPlan("ours", nil, []servicePlacement{placed}).list()).Review(placed.Requirement, NIC{Instance: "a"})
+			}
+		})
 	}
 }

@@ -18,8 +18,10 @@ import (
 
 const (
 	maxRules = 1024
-	// maxBytes stays under Oxide's limit of 1 MiB on a request.
-	maxBytes = 1_000_000
+	// maxBytes is what the list may grow to. The rest of Oxide's limit of 1 MiB on a request, up to
+	// maxBytesInAMove, is kept for the second holder or the longer name that a move puts into a rule.
+	maxBytes        = 1_000_000
+	maxBytesInAMove = 1_048_000
 )
 
 // servicePlacement is a Service's Requirement, with its holders in one VPC.
@@ -52,14 +54,15 @@ func newPlan(clusterID string, stored []oxideapi.FirewallRule, placements []serv
 		servicePlacement
 		rules []oxideapi.FirewallRule
 		bytes int
-		// moreRules and moreBytes are what it asks for beyond what it has.
+		// moreRules and moreBytes are what it asks for beyond what it has, wherever its holder is.
 		moreRules, moreBytes int
 	}
 	var candidates []candidate
 	for _, c := range placements {
 		if rules := c.rules(clusterID, taken); len(rules) > 0 {
-			bytes, old := size(rules), had[c.service]
-			candidates = append(candidates, candidate{c, rules, bytes, max(0, len(rules)-len(old)), max(0, bytes-size(old))})
+			old := had[c.service]
+			moreBytes := sizeWithoutTargets(rules) - sizeWithoutTargets(old)
+			candidates = append(candidates, candidate{c, rules, size(rules), max(0, len(rules)-len(old)), max(0, moreBytes)})
 		}
 	}
 	// When the list is full, the Services that ask for the least extra room are served first.
@@ -70,7 +73,11 @@ func newPlan(clusterID string, stored []oxideapi.FirewallRule, placements []serv
 	})
 	count, bytes := len(foreign), size(foreign)
 	for _, b := range candidates {
-		if count+len(b.rules) > maxRules || bytes+b.bytes > maxBytes {
+		limit := maxBytes
+		if b.moreBytes == 0 {
+			limit = maxBytesInAMove
+		}
+		if count+len(b.rules) > maxRules || bytes+b.bytes > limit {
 			p.full.Insert(b.service)
 			continue
 		}
@@ -94,15 +101,23 @@ func (c servicePlacement) rules(clusterID string, taken sets.Set[string]) []oxid
 	return rules
 }
 
-// size is the room that rules take in a request. It stops counting beyond maxBytes.
+// size is the room that rules take in a request. It stops counting beyond what any list holds.
 func size(rules []oxideapi.FirewallRule) (bytes int) {
 	for _, rule := range rules {
 		text, _ := json.Marshal(rule)
-		if bytes += len(text) + len(","); bytes > maxBytes {
+		if bytes += len(text) + len(","); bytes > maxBytesInAMove {
 			break
 		}
 	}
 	return bytes
+}
+
+func sizeWithoutTargets(rules []oxideapi.FirewallRule) int {
+	rules = slices.Clone(rules)
+	for i := range rules {
+		rules[i].Targets = nil
+	}
+	return size(rules)
 }
 
 func (p plan) list() []oxideapi.FirewallRule {

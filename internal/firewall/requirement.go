@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -126,6 +127,10 @@ func sourceRanges(service *corev1.Service) ([]netip.Prefix, error) {
 		ranges = append(ranges, block)
 	}
 	return ranges, nil
+}
+
+func (p port) compare(other port) int {
+	return cmp.Or(cmp.Compare(p.protocol, other.protocol), cmp.Compare(p.number, other.number))
 }
 
 func (p port) String() string { return fmt.Sprintf("%s %d", p.protocol, p.number) }

@@ -44,8 +44,8 @@ func (s Ruleset) reviewReach(requirement Requirement, nic NIC) (review Review) {
 	deniers := sets.New[string]()
 	wanted := setOf(requirement.sources)
 	ordinary := s.groupByRules(requirement.ports)
-	for i, ports := range slices.Concat(ordinary, s.groupByRules(requirement.reserved)) {
-		a := s.access(ports[0])
+	for i, group := range slices.Concat(ordinary, s.groupByRules(requirement.reserved)) {
+		ports, a := group.ports, group.access()
 		reaching := intersection(wanted, a.admitted)
 		isClosed := slices.ContainsFunc(requirement.families, func(family netip.Prefix) bool {
 			return wanted.OverlapsPrefix(family) && !reaching.OverlapsPrefix(family)
@@ -95,9 +95,9 @@ func (s Ruleset) reviewExcess(requirement Requirement, nic NIC) (warnings []reas
 		var open []port
 		tooWide := sets.New[string]()
 		for _, group := range s.groupByRules(ports) {
-			a := s.access(group[0])
+			a := group.access()
 			if excess := intersection(a.admitted, unwanted); !isEmpty(excess) {
-				open = append(open, group...)
+				open = append(open, group.ports...)
 				tooWide.Insert(overlapping(a.allows, excess)...)
 			}
 		}

@@ -3,6 +3,7 @@ package firewall
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 	"go4.org/netipx"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/oxideccm/oxide-ccm/internal/config"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -30,6 +33,8 @@ type Ruleset struct {
 type inboundRule struct {
 	oxideapi.FirewallRule
 	sources *netipx.IPSet
+	// ports are its port ranges, parsed. A rule that names none has the range of all ports.
+	ports []config.PortRange
 }
 
 // NewRuleset prepares rules for Review.
@@ -49,7 +54,7 @@ func NewRuleset(rules []oxideapi.FirewallRule) Ruleset {
 				sources.AddPrefix(block)
 			}
 		}
-		set.rules = append(set.rules, &inboundRule{rule, built(&sources)})
+		set.rules = append(set.rules, &inboundRule{rule, built(&sources), portRanges(rule.Filters)})
 	}
 	// The lower number wins, and on a tie "deny", which sorts after "allow".
 	slices.SortStableFunc(set.rules, func(a, b *inboundRule) int {
@@ -96,21 +101,23 @@ func (nic NIC) is(target oxideapi.Selector) bool {
 	}
 }
 
-func (r *inboundRule) covers(p port) bool {
-	filters := r.Filters
-	if len(filters.Protocols) == 0 {
-		// Oxide then ignores the ports too.
-		return true
+func portRanges(filters oxideapi.FirewallFilters) (ranges []config.PortRange) {
+	// Without a protocol, Oxide ignores the ports too.
+	if len(filters.Protocols) == 0 || len(filters.Ports) == 0 {
+		return []config.PortRange{{First: 0, Last: math.MaxUint16}}
 	}
-	named := func(protocol oxideapi.Protocol) bool { return strings.EqualFold(protocol.Type, string(p.protocol)) }
-	return slices.ContainsFunc(filters.Protocols, named) && (len(filters.Ports) == 0 || slices.ContainsFunc(filters.Ports, p.within))
+	for _, text := range filters.Ports {
+		from, to, _ := strings.Cut(text, "-")
+		first, _ := strconv.ParseInt(from, 10, 32)
+		last, _ := strconv.ParseInt(cmp.Or(to, from), 10, 32)
+		ranges = append(ranges, config.PortRange{First: int32(first), Last: int32(last)})
+	}
+	return ranges
 }
 
-func (p port) within(portRange string) bool {
-	from, to, _ := strings.Cut(portRange, "-")
-	first, _ := strconv.Atoi(from)
-	last, _ := strconv.Atoi(cmp.Or(to, from))
-	return first <= int(p.number) && int(p.number) <= last
+func (r *inboundRule) coversProtocol(protocol corev1.Protocol) bool {
+	named := func(p oxideapi.Protocol) bool { return strings.EqualFold(p.Type, string(protocol)) }
+	return len(r.Filters.Protocols) == 0 || slices.ContainsFunc(r.Filters.Protocols, named)
 }
 
 // access says which clients reach one port.
@@ -120,32 +127,50 @@ type access struct {
 	allows, denies    []*inboundRule
 }
 
-// groupByRules groups the ports that meet the same rules, in order. Sets of clients
-// are costly, and a Service with very many ports must not hold up the others.
-func (s Ruleset) groupByRules(ports []port) (groups [][]port) {
-	index := map[string]int{}
-	for _, p := range ports {
-		var met []byte
-		for i, rule := range s.rules {
-			if rule.covers(p) {
-				met = fmt.Appendln(met, i)
+// portGroup is some ports that all meet the same rules.
+type portGroup struct {
+	ports []port
+	rules []*inboundRule
+}
+
+// groupByRules groups the ports that meet the same rules, in order. Sets of clients are costly, and a
+// Service with very many ports must not hold up the others. So each of a rule's ranges is looked up
+// among the sorted ports, rather than each port among all ranges.
+func (s Ruleset) groupByRules(ports []port) (groups []portGroup) {
+	ports = slices.SortedFunc(slices.Values(ports), port.compare)
+	met := make([][]int, len(ports))
+	for r, rule := range s.rules {
+		for _, protocol := range protocols {
+			if !rule.coversProtocol(protocol) {
+				continue
+			}
+			for _, numbers := range rule.ports {
+				i, _ := slices.BinarySearchFunc(ports, port{protocol, numbers.First}, port.compare)
+				for ; i < len(ports) && ports[i].compare(port{protocol, numbers.Last}) <= 0; i++ {
+					met[i] = append(met[i], r)
+				}
 			}
 		}
-		i, seen := index[string(met)]
-		if !seen {
-			i, index[string(met)], groups = len(groups), len(groups), append(groups, nil)
+	}
+	index := map[string]int{}
+	for i, p := range ports {
+		rules := slices.Compact(met[i])
+		key := fmt.Sprint(rules)
+		if _, seen := index[key]; !seen {
+			var group portGroup
+			for _, r := range rules {
+				group.rules = append(group.rules, s.rules[r])
+			}
+			index[key], groups = len(groups), append(groups, group)
 		}
-		groups[i] = append(groups[i], p)
+		groups[index[key]].ports = append(groups[index[key]].ports, p)
 	}
 	return groups
 }
 
-func (s Ruleset) access(p port) (a access) {
+func (g portGroup) access() (a access) {
 	var admitted, decided netipx.IPSetBuilder
-	for _, rule := range s.rules {
-		if !rule.covers(p) {
-			continue
-		}
+	for _, rule := range g.rules {
 		decided.AddSet(rule.sources)
 		if rule.Action == oxide.VpcFirewallRuleActionAllow {
 			admitted.AddSet(rule.sources)
