@@ -140,7 +140,7 @@ func (s Ruleset) groupByRules(ports []port) (groups []portGroup) {
 	ports = slices.SortedFunc(slices.Values(ports), port.compare)
 	met := make([][]int, len(ports))
 	for r, rule := range s.rules {
-		for _, protocol := range protocols {
+		for _, protocol := range []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP} {
 			if !rule.coversProtocol(protocol) {
 				continue
 			}
