@@ -106,7 +106,7 @@ var probes = []string{
 	`Release`, `wait`, `noschedule`, `NoExecute`, `A=False`, `"a = true"`, `A=Unknown`, `oxideinitialized`, `node.cloudprovider.kubernetes.io/uninitialized`,
 	`"!a"`, `"a=b,c!=d"`, `"a in (b, c)"`, `"a in"`, `"a>1"`, `"a>b"`, `"a=b,"`, `"a==b"`, `"ingress-*"`, `"[a-c]x"`, `"["`, `"100 - 200"`,
 	`"http://hook"`, `"HTTPS://hook:8443/a?b=c"`, `"http://{nodeIP}:8480"`, `"http://{node}"`, `"http://[fd00::1]:80"`, `"ftp://hook"`, `"hook:80"`, `"http://"`, `"http://me:secret@hook"`,
-	`"https://https://h"`, `"https:/h"`, `"https//h"`, `"'h'"`, `https`,
+	`"https://https://h"`, `"https:/h"`, `"https//h"`, `"'h'"`, `https`, `Never`, `External-Subnet`, `"a, b"`, `"a,b,c"`,
 }
 
 // unquoted are tried only where the value is no text. In text, Helm may have changed their spelling, so the chart asks for quotes.
@@ -117,7 +117,7 @@ func TestTheChartsSchemaAndTheLoaderAgreeOnEveryValue(t *testing.T) {
 	must(t, err)
 	for _, place := range configPlaces(t) {
 		values := probes
-		if slices.Contains([]string{"flag", "count", "rate", "portRange", "duration"}, place.kind) {
+		if slices.Contains([]string{"flag", "count", "rate", "portRange", "duration", "grace", "cap"}, place.kind) {
 			values = slices.Concat(values, unquoted)
 		}
 		for _, value := range values {

@@ -4,6 +4,7 @@ package config
 import (
 	"crypto/x509"
 	"net/url"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -55,6 +56,21 @@ type LoadBalancer struct {
 	// Adoptable holds path.Match patterns.
 	Adoptable         []string
 	FenceFailedHolder bool
+	// RequireClass gives first addresses only to Services that have our loadBalancerClass.
+	RequireClass bool
+	Defaults     AddressDefaults
+	// OrphanGrace is how long an address outlasts a Service that has gone missing. Zero means for ever.
+	OrphanGrace time.Duration
+	// MaxUnusedPerNamespace caps a namespace's retained and orphaned addresses. Zero means no cap.
+	MaxUnusedPerNamespace int
+	MixPrivateAndPublic   bool
+}
+
+// AddressDefaults stand in for the annotations of the same names. They count only when an address is allocated.
+type AddressDefaults struct {
+	// FloatingIPPools and SubnetPools have at most one pool of each IP family, by name or ID.
+	FloatingIPPools, SubnetPools []string
+	ExternalSubnet, Retain       bool
 }
 
 // Firewall says whether VPC firewall rules are written.
@@ -72,7 +88,7 @@ func Default() *Config {
 	return &Config{
 		Oxide: Oxide{MaxInFlight: 32},
 		Nodes: Nodes{ExternalAddresses: true},
-		LoadBalancer: LoadBalancer{ReservedPorts: ReservedPorts{
+		LoadBalancer: LoadBalancer{OrphanGrace: 24 * time.Hour, ReservedPorts: ReservedPorts{
 			TCP: []PortRange{{22, 22}, {179, 179}, {2379, 2380}, {4240, 4240}, {6443, 6443}, {9345, 9345}, {10248, 10260}, {30000, 32767}, {50000, 50000}},
 			UDP: []PortRange{{4789, 4789}, {6081, 6081}, {8472, 8472}, {30000, 32767}, {51820, 51821}, {51871, 51871}},
 		}},

@@ -15,7 +15,7 @@ func newDraft() *draft {
 
 // schema lists every key of the cloud config.
 func (d *draft) schema() field {
-	c, reserved := d.Config, &d.LoadBalancer.ReservedPorts
+	c, reserved, defaults := d.Config, &d.LoadBalancer.ReservedPorts, &d.LoadBalancer.Defaults
 	nodeInit := d.shortForm.fields()
 	nodeInit["gates"] = atMost(maxGates, list(&d.gates, namedGate))
 	return section(map[string]field{
@@ -44,6 +44,16 @@ func (d *draft) schema() field {
 			}),
 			"adoptable":         scalars(&c.LoadBalancer.Adoptable, parseGlob),
 			"fenceFailedHolder": scalar(&c.LoadBalancer.FenceFailedHolder, parseBool),
+			"requireClass":      scalar(&c.LoadBalancer.RequireClass, parseBool),
+			"defaults": section(map[string]field{
+				"floating-ip-pool":   scalar(&defaults.FloatingIPPools, parsePools),
+				"subnet-pool":        scalar(&defaults.SubnetPools, parsePools),
+				"address-type":       scalar(&defaults.ExternalSubnet, parseIsExternalSubnet),
+				"floating-ip-retain": scalar(&defaults.Retain, parseBool),
+			}),
+			"orphanGrace":           scalar(&c.LoadBalancer.OrphanGrace, parseGrace),
+			"maxUnusedPerNamespace": scalar(&c.LoadBalancer.MaxUnusedPerNamespace, parseCap),
+			"mixPrivateAndPublic":   scalar(&c.LoadBalancer.MixPrivateAndPublic, parseBool),
 		}),
 		"firewall": section(map[string]field{"manage": scalar(&c.Firewall.Manage, parseBool)}),
 		"routes":   section(map[string]field{"router": scalar(&c.Routes.Router, ParseNameOrID)}),

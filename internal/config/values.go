@@ -91,6 +91,45 @@ func parseDuration(text string) (time.Duration, error) {
 	return duration, nil
 }
 
+func parseGrace(text string) (time.Duration, error) {
+	if strings.EqualFold(text, "never") {
+		return 0, nil
+	}
+	duration, err := parseDuration(text)
+	if err != nil {
+		return 0, fmt.Errorf("%q is neither never nor a positive duration in hours or less, such as 24h", text)
+	}
+	return duration, nil
+}
+
+func parseCap(text string) (int, error) {
+	count, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || count > 9999 {
+		return 0, fmt.Errorf("%q is not a whole number up to 9999, or 0 for no limit", text)
+	}
+	return int(count), nil
+}
+
+// parsePools reads one pool, or two with a comma between.
+func parsePools(text string) (pools []string, err error) {
+	for part := range strings.SplitSeq(text, ",") {
+		pool, err := ParseNameOrID(strings.TrimSpace(part))
+		if err != nil {
+			return nil, err
+		}
+		pools = append(pools, pool)
+	}
+	if len(pools) > 2 {
+		return nil, errors.New("has more than one pool per IP family")
+	}
+	return pools, nil
+}
+
+func parseIsExternalSubnet(text string) (bool, error) {
+	kind, err := oneOf("floating-ip", "external-subnet")(text)
+	return kind == "external-subnet", err
+}
+
 // parseURL never quotes the text, which may hold a secret.
 func parseURL(text string) (*url.URL, error) {
 	parsed, err := url.Parse(text)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
 func (s *session) checkConfig(context.Context) (findings []Finding) {
@@ -36,23 +37,31 @@ func (s *session) checkConfig(context.Context) (findings []Finding) {
 func settings(cfg *config.Config) map[string]string {
 	balancer := cfg.LoadBalancer
 	all := map[string]string{
-		"oxide.host":                     cfg.Oxide.Host.String(),
-		"oxide.project":                  cfg.Oxide.Project,
-		"oxide.maxInFlight":              fmt.Sprint(cfg.Oxide.MaxInFlight),
-		"oxide.qps":                      fmt.Sprint(cfg.Oxide.QPS),
-		"clusterID":                      cfg.ClusterID,
-		"nodes.region":                   cfg.Nodes.Region,
-		"nodes.zone":                     cfg.Nodes.Zone,
-		"nodes.externalAddresses":        fmt.Sprint(cfg.Nodes.ExternalAddresses),
-		"nodes.outOfServiceTaint":        fmt.Sprint(cfg.Nodes.OutOfServiceTaint),
-		"nodes.trustNames":               fmt.Sprint(cfg.Nodes.TrustNames),
-		"nodes.ignoreSelector":           selectorText(cfg.Nodes.Ignore),
-		"loadBalancer.reservedPorts.tcp": portList(balancer.ReservedPorts.TCP),
-		"loadBalancer.reservedPorts.udp": portList(balancer.ReservedPorts.UDP),
-		"loadBalancer.adoptable":         strings.Join(balancer.Adoptable, ","),
-		"loadBalancer.fenceFailedHolder": fmt.Sprint(balancer.FenceFailedHolder),
-		"firewall.manage":                fmt.Sprint(cfg.Firewall.Manage),
-		"routes.router":                  cfg.Routes.Router,
+		"oxide.host":                               cfg.Oxide.Host.String(),
+		"oxide.project":                            cfg.Oxide.Project,
+		"oxide.maxInFlight":                        fmt.Sprint(cfg.Oxide.MaxInFlight),
+		"oxide.qps":                                fmt.Sprint(cfg.Oxide.QPS),
+		"clusterID":                                cfg.ClusterID,
+		"nodes.region":                             cfg.Nodes.Region,
+		"nodes.zone":                               cfg.Nodes.Zone,
+		"nodes.externalAddresses":                  fmt.Sprint(cfg.Nodes.ExternalAddresses),
+		"nodes.outOfServiceTaint":                  fmt.Sprint(cfg.Nodes.OutOfServiceTaint),
+		"nodes.trustNames":                         fmt.Sprint(cfg.Nodes.TrustNames),
+		"nodes.ignoreSelector":                     selectorText(cfg.Nodes.Ignore),
+		"loadBalancer.reservedPorts.tcp":           portList(balancer.ReservedPorts.TCP),
+		"loadBalancer.reservedPorts.udp":           portList(balancer.ReservedPorts.UDP),
+		"loadBalancer.adoptable":                   strings.Join(balancer.Adoptable, ","),
+		"loadBalancer.fenceFailedHolder":           fmt.Sprint(balancer.FenceFailedHolder),
+		"loadBalancer.requireClass":                fmt.Sprint(balancer.RequireClass),
+		"loadBalancer.orphanGrace":                 map[bool]string{true: "never", false: balancer.OrphanGrace.String()}[balancer.OrphanGrace == 0],
+		"loadBalancer.maxUnusedPerNamespace":       fmt.Sprint(balancer.MaxUnusedPerNamespace),
+		"loadBalancer.mixPrivateAndPublic":         fmt.Sprint(balancer.MixPrivateAndPublic),
+		"loadBalancer.defaults.floating-ip-pool":   strings.Join(balancer.Defaults.FloatingIPPools, ","),
+		"loadBalancer.defaults.subnet-pool":        strings.Join(balancer.Defaults.SubnetPools, ","),
+		"loadBalancer.defaults.address-type":       string(map[bool]oxideapi.Kind{true: oxideapi.ExternalSubnet, false: oxideapi.FloatingIP}[balancer.Defaults.ExternalSubnet]),
+		"loadBalancer.defaults.floating-ip-retain": fmt.Sprint(balancer.Defaults.Retain),
+		"firewall.manage":                          fmt.Sprint(cfg.Firewall.Manage),
+		"routes.router":                            cfg.Routes.Router,
 	}
 	addGateSettings(all, "nodeInit.", cfg.NodeInit.ShortForm)
 	for _, gate := range cfg.NodeInit.Gates {

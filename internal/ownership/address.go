@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,7 +23,8 @@ const (
 )
 
 var addressMarkPattern = regexp.MustCompile(
-	` ?\[oxide-ccm/v1 cluster=([^ \]]+) (service|shared)=([^ /\]]+)/([^ \]]+)( retain)?( borrowed)?(?: despite=([^ \]]+))?\]`)
+	` ?\[oxide-ccm/v1 cluster=([^ \]]+) (service|shared)=([^ /\]]+)/([^ \]]+)( retain)?( borrowed)?(?: despite=([^ \]]+))?` +
+		`( class)?( default-type)?( default-retain)?(?: orphaned=([^ \]]+))?\]`)
 
 // Owner is whom an address belongs to: a Service, or a shared-ip key, in one namespace.
 type Owner struct {
@@ -54,6 +56,16 @@ type AddressMark struct {
 	// IgnoredIP is a spec.loadBalancerIP that Oxide's own CCM ignored when it made the address.
 	// We go on ignoring it, or the migration would change the Service's address.
 	IgnoredIP netip.Addr
+
+	// Release 1e457c6 cannot parse a mark with any of the following, and so leaves its address alone. That is
+	// meant: after a rollback it would otherwise delete the address, as unused or as not what its Service asks for.
+
+	// Class means that its Service has our loadBalancerClass.
+	Class bool
+	// DefaultType and DefaultRetain mean that loadBalancer.defaults made it an external subnet, and retained.
+	DefaultType, DefaultRetain bool
+	// OrphanedAt, unless zero, is when its Service was found missing. It is in UTC, and in whole seconds.
+	OrphanedAt time.Time
 }
 
 // ParseAddressMark finds the mark in a description. One that has two marks,
@@ -67,10 +79,15 @@ func ParseAddressMark(description string) (AddressMark, bool) {
 	if err != nil {
 		return AddressMark{}, false
 	}
+	orphanedAt, err := time.Parse(time.RFC3339, match[11])
+	if err != nil && match[11] != "" {
+		return AddressMark{}, false
+	}
 	ignoredIP, _ := netip.ParseAddr(match[7])
 	return AddressMark{
 		ClusterID: match[1], Owner: Owner{Namespace: match[3], Name: name, Shared: match[2] == "shared"},
 		Retain: match[5] != "", Borrowed: match[6] != "", IgnoredIP: ignoredIP,
+		Class: match[8] != "", DefaultType: match[9] != "", DefaultRetain: match[10] != "", OrphanedAt: orphanedAt.UTC(),
 	}, true
 }
 
@@ -80,16 +97,27 @@ func (m AddressMark) String() string {
 		kind = "shared"
 	}
 	text := fmt.Sprintf("%sv1 cluster=%s %s=%s/%s", markOpening, m.ClusterID, kind, m.Owner.Namespace, url.QueryEscape(m.Owner.Name))
-	if m.Retain {
-		text += " retain"
+	add := func(wanted bool, word string) {
+		if wanted {
+			text += " " + word
+		}
 	}
-	if m.Borrowed {
-		text += " borrowed"
-	}
-	if m.IgnoredIP.IsValid() {
-		text += " despite=" + m.IgnoredIP.String()
-	}
+	add(m.Retain, "retain")
+	add(m.Borrowed, "borrowed")
+	add(m.IgnoredIP.IsValid(), "despite="+m.IgnoredIP.String())
+	add(m.Class, "class")
+	add(m.DefaultType, "default-type")
+	add(m.DefaultRetain, "default-retain")
+	add(m.Orphaned(), "orphaned="+m.OrphanedAt.Format(time.RFC3339))
 	return text + "]"
+}
+
+// Orphaned reports that the address's Service has been found missing.
+func (m AddressMark) Orphaned() bool { return !m.OrphanedAt.IsZero() }
+
+// Fits reports that the description has room for this mark.
+func (m AddressMark) Fits(description string) bool {
+	return len(m.AddTo(description)) <= MaxDescriptionLength
 }
 
 // AddTo returns the description with this mark in place of any other. The user's words stay.

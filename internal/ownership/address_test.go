@@ -2,8 +2,10 @@ package ownership
 
 import (
 	"net/netip"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 
@@ -19,6 +21,8 @@ func TestStoredAddressMarksAreRead(t *testing.T) {
 		"[oxide-ccm/v1 cluster=c1 shared=shop/a+b%2Fc retain]":                                {ClusterID: "c1", Owner: Owner{"shop", "a b/c", true}, Retain: true},
 		"Front door [oxide-ccm/v1 cluster=c1 service=shop/web borrowed]":                      {ClusterID: "c1", Owner: web, Borrowed: true},
 		OxideCCMDescription + " [oxide-ccm/v1 cluster=c1 service=shop/web despite=192.0.2.9]": {ClusterID: "c1", Owner: web, IgnoredIP: netip.MustParseAddr("192.0.2.9")},
+		"[oxide-ccm/v1 cluster=c1 service=shop/web retain class default-type default-retain]": {ClusterID: "c1", Owner: web, Retain: true, Class: true, DefaultType: true, DefaultRetain: true},
+		"[oxide-ccm/v1 cluster=c1 service=shop/web orphaned=2030-01-02T03:04:05Z]":            {ClusterID: "c1", Owner: web, OrphanedAt: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)},
 	} {
 		if got, ok := ParseAddressMark(description); !ok || got != want {
 			t.Errorf("%q reads as %+v, %t", description, got, ok)
@@ -35,10 +39,24 @@ func TestAMarkThatIsNotUnderstoodHasNoOwner(t *testing.T) {
 		"[oxide-ccm/v2 cluster=c1 service=shop/web]",
 		"[oxide-ccm/v1 cluster=c1 service=shop/web protected]",
 		"[oxide-ccm/v1 cluster=c1 shared=shop/%zz]",
+		"[oxide-ccm/v1 cluster=c1 service=shop/web orphaned=yesterday]",
 		"[oxide-ccm/v1 cluster=c1 service=shop/web] [oxide-ccm/v1 cluster=c2 service=shop/web]",
 	} {
 		if got, ok := ParseAddressMark(description); ok {
 			t.Errorf("%q reads as %+v", description, got)
+		}
+	}
+}
+
+func TestARollbackLeavesAloneWhatItWouldDelete(t *testing.T) {
+	// This is how release 1e457c6 reads a mark.
+	released := regexp.MustCompile(`\[oxide-ccm/v1 cluster=([^ \]]+) (service|shared)=([^ /\]]+)/([^ \]]+)( retain)?( borrowed)?(?: despite=([^ \]]+))?\]`)
+	for mark, wantRead := range map[AddressMark]bool{
+		{}: true, {Retain: true}: true, {Class: true}: false, {DefaultType: true}: false, {OrphanedAt: time.Unix(1, 0).UTC()}: false,
+	} {
+		mark.ClusterID, mark.Owner = "c1", Owner{Namespace: "shop", Name: "web"}
+		if released.MatchString(mark.String()) != wantRead {
+			t.Errorf("it reads %s: %t", mark, !wantRead)
 		}
 	}
 }
