@@ -59,6 +59,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
+  # To keep an address off a Node where a pod has its port as a hostPort.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

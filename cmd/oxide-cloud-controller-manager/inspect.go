@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/oxideccm/oxide-ccm/internal/doctor"
+	"github.com/oxideccm/oxide-ccm/internal/leader"
 )
 
 // report is what a subcommand that only reads has found.
@@ -26,7 +27,7 @@ func doctorCommand() *cobra.Command {
 	command := inspection(options, func(ctx context.Context) report { return doctor.Run(ctx, *options) })
 	command.Use, command.Short = "doctor", "Check the config, Oxide, and each Node and Service, and change nothing"
 	command.Long = "Checks the config, the way to Oxide, the token, the project and its pools, each Node, gate, hook and Service,\n" +
-		"the firewall and pod routes, and gives a remedy for each problem. Given a config that is not in force yet,\n" +
+		"unused addresses, the firewall and pod routes, and gives a remedy for each problem. Given a config that is not in force yet,\n" +
 		"it lists the Nodes that this would release, hold or taint. It only reads.\n" +
 		"It takes the same OXIDE_* variables as the controller, and exits with 1 if a check fails."
 	command.Flags().StringVar(&options.ClusterCIDR, "cluster-cidr", "", "The controller's --cluster-cidr, to check pod routes.")
@@ -68,6 +69,7 @@ func inspection(options *doctor.Options, inspect func(context.Context) report) *
 	flags := command.Flags()
 	flags.StringVar(&options.CloudConfig, "cloud-config", "", "Path of the cloud config.")
 	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "Path of a kubeconfig. The default is kubectl's, or in a pod its service account.")
+	flags.StringVar(&options.LeaseName, "leader-elect-resource-name", leader.DefaultLease, "The controller's Lease in kube-system, to tell whether it runs.")
 	flags.DurationVar(&options.Timeout, "timeout", 5*time.Second, "How long to wait for a first answer from Oxide and from Kubernetes.")
 	flags.StringVarP(&output, "output", "o", "table", "table or json.")
 	return command

@@ -66,6 +66,9 @@ priorityClassName: system-node-critical
 # uninstall before you change it. Oxide's own CCM has this one too.
 leaseName: cloud-controller-manager
 
+# Let the CCM list and watch pods, to keep an address off a Node where a pod has its port as a hostPort.
+watchHostPorts: true
+
 # The host port for health checks and metrics.
 port: 10258
 # Default is the node's resolver, as cluster DNS waits for the CCM. ClusterFirstWithHostNet

@@ -89,8 +89,8 @@ func Default() *Config {
 		Oxide: Oxide{MaxInFlight: 32},
 		Nodes: Nodes{ExternalAddresses: true},
 		LoadBalancer: LoadBalancer{OrphanGrace: 24 * time.Hour, ReservedPorts: ReservedPorts{
-			TCP: []PortRange{{22, 22}, {179, 179}, {2379, 2380}, {4240, 4240}, {6443, 6443}, {9345, 9345}, {10248, 10260}, {30000, 32767}, {50000, 50000}},
-			UDP: []PortRange{{4789, 4789}, {6081, 6081}, {8472, 8472}, {30000, 32767}, {51820, 51821}, {51871, 51871}},
+			TCP: []PortRange{{22, 22}, {179, 179}, {2379, 2380}, {4240, 4240}, {6443, 6443}, {9345, 9345}, {10248, 10260}, {50000, 50000}},
+			UDP: []PortRange{{4789, 4789}, {6081, 6081}, {8472, 8472}, {51820, 51821}, {51871, 51871}},
 		}},
 	}
 }

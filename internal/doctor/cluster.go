@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/leader"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/hostports"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
@@ -32,9 +34,14 @@ type cluster struct {
 	nodes    []*corev1.Node
 	// refusals are the NodeWriteRefused events, if those may be read.
 	refusals []*corev1.Event
-	// services are the LoadBalancer Services, and slices the endpoints of the Local ones.
+	// services are those that matter to the load balancer, and slices the endpoints of the Local ones.
 	services []*corev1.Service
 	slices   []*discoveryv1.EndpointSlice
+	// hostPortPods is empty if pods may not be listed.
+	hostPortPods []*corev1.Pod
+	// leader is the live holder of the leader Lease, or "". leaderErr is why that is not known.
+	leader    string
+	leaderErr error
 }
 
 func readCluster(ctx context.Context, options Options) (c cluster) {
@@ -45,6 +52,7 @@ func readCluster(ctx context.Context, options Options) (c cluster) {
 		c.id, err = kube.ClusterID(first, client)
 	}
 	if err == nil {
+		c.leader, c.leaderErr = leader.Holder(ctx, client, options.LeaseName)
 		err = c.list(ctx, client)
 	}
 	c.err = err
@@ -52,10 +60,7 @@ func readCluster(ctx context.Context, options Options) (c cluster) {
 }
 
 func (c *cluster) connect(kubeconfig string) (kubernetes.Interface, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	// A migration would write a file.
-	rules.ExplicitPath, rules.MigrationRules = kubeconfig, nil
-	access, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	access, err := kube.LoadKubeconfig(kubeconfig)
 	if err != nil {
 		return nil, err
 	}
@@ -84,10 +89,21 @@ func (c *cluster) list(ctx context.Context, client kubernetes.Interface) (err er
 		if request.FollowsEndpoints(service) {
 			local.Insert(nameOf(service))
 		}
-		return service.Spec.Type == corev1.ServiceTypeLoadBalancer
+		return request.Matters(service)
 	})
-	if err != nil || local.Len() == 0 {
+	if err != nil || len(c.served()) == 0 {
 		return err
+	}
+	switch pods, err := hostports.List(ctx, client); {
+	case err == nil:
+		for i := range pods.Items {
+			c.hostPortPods = append(c.hostPortPods, &pods.Items[i])
+		}
+	case !apierrors.IsForbidden(err):
+		return err
+	}
+	if local.Len() == 0 {
+		return nil
 	}
 	c.slices, err = listAll(ctx, client.DiscoveryV1().EndpointSlices(metav1.NamespaceAll).List, func(slice *discoveryv1.EndpointSlice) bool {
 		return local.Has(request.ServiceOf(slice).String())

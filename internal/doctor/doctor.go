@@ -20,8 +20,8 @@ import (
 
 // Options say what to examine.
 type Options struct {
-	CloudConfig, Kubeconfig, ClusterCIDR string
-	Getenv                               func(string) string
+	CloudConfig, Kubeconfig, ClusterCIDR, LeaseName string
+	Getenv                                          func(string) string
 	// Timeout bounds the wait for the first answer of each API.
 	Timeout time.Duration
 }
@@ -42,12 +42,14 @@ type session struct {
 	// nodes is what the node controller would know of each Node.
 	nodes []nodeplan.Snapshot
 
-	pools     map[addresses.PoolKey]oxideapi.Pool
-	linked    map[oxideapi.Kind][]oxideapi.LinkedPool
-	forecasts []plan.Forecast
+	pools  map[addresses.PoolKey]oxideapi.Pool
+	linked map[oxideapi.Kind][]oxideapi.LinkedPool
+	// outlook is what the Service controller would make of the cluster.
+	outlook plan.Outlook
+	// addresses are the project's.
+	addresses []*addresses.Address
 	// held lists the addresses that are attached to each instance, by its ID.
-	held      map[string][]string
-	unclaimed []oxideapi.Address
+	held map[string][]string
 }
 
 // A check returns its findings. A failure that has no Subject is one of the
@@ -66,6 +68,7 @@ var checks = []check{
 	{"token", []string{"api-version"}, (*session).checkToken},
 	{"project", []string{"token"}, (*session).checkProject},
 	{"kubernetes", nil, (*session).checkKubernetes},
+	{"leader", []string{"kubernetes"}, (*session).checkLeader},
 	{"right-project", []string{"project", "kubernetes"}, (*session).checkRightProject},
 	{"pools", []string{"token"}, (*session).checkPools},
 	{"nodes", []string{"right-project"}, (*session).checkNodes},
@@ -73,6 +76,7 @@ var checks = []check{
 	{"gates", []string{"nodes"}, (*session).checkGates},
 	{"hooks", []string{"config", "kubernetes"}, (*session).checkHooks},
 	{"services", []string{"nodes"}, (*session).checkServices},
+	{"addresses", []string{"services"}, (*session).checkAddresses},
 	{"firewall", []string{"services"}, (*session).checkFirewall},
 	{"migration", []string{"services"}, (*session).checkMigration},
 	{"routes", []string{"nodes"}, (*session).checkRoutes},

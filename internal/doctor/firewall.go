@@ -21,11 +21,11 @@ type vpcRules struct {
 }
 
 func (s *session) checkFirewall(ctx context.Context) (findings []Finding) {
-	if len(s.forecasts) == 0 {
+	if len(s.outlook.Services) == 0 {
 		return []Finding{noServices}
 	}
 	vpcs := map[string]vpcRules{}
-	for _, f := range s.forecasts {
+	for _, f := range s.outlook.Services {
 		for _, holder := range f.Holders {
 			id := holder.PrimaryNIC().VPCID
 			if _, read := vpcs[id]; read || id == "" {
@@ -38,7 +38,7 @@ func (s *session) checkFirewall(ctx context.Context) (findings []Finding) {
 			vpcs[id], findings = rules, append(findings, found...)
 		}
 	}
-	for _, f := range s.forecasts {
+	for _, f := range s.outlook.Services {
 		findings = append(findings, s.reviewService(f, vpcs)...)
 	}
 	return findings
@@ -73,7 +73,7 @@ func (s *session) unreadableRules(err error) Finding {
 }
 
 func (s *session) reviewService(f plan.Forecast, vpcs map[string]vpcRules) (findings []Finding) {
-	name, requirement := nameOf(f.Service), firewall.RequirementOf(f.Service, s.cfg.LoadBalancer.ReservedPorts)
+	name, requirement := nameOf(f.Service), firewall.RequirementOf(f.Exposure, s.cfg.LoadBalancer.ReservedPorts)
 	for _, warning := range requirement.Warnings {
 		findings = append(findings, fromWarning(name, warning))
 	}
@@ -84,7 +84,7 @@ func (s *session) reviewService(f plan.Forecast, vpcs map[string]vpcRules) (find
 	for _, holder := range holders {
 		nic := holder.PrimaryNIC()
 		rules := vpcs[nic.VPCID]
-		review := rules.Review(requirement, firewall.NIC{Instance: string(holder.Name), Subnet: rules.subnets[nic.SubnetID], IPs: nic.IPs})
+		review := rules.Review(requirement, firewall.NIC{Instance: string(holder.Name), Subnet: rules.subnets[nic.SubnetID], IPs: nic.IPs}, f.Exposure.CandidatesIn(nic.VPCID))
 		for _, warning := range review.Warnings {
 			finding := fromWarning(name, warning)
 			ruleMissing := warning.Reason == reasons.FirewallRuleMissing || warning.Reason == reasons.FirewallPartlyClosed

@@ -43,11 +43,11 @@ type NodeOverview struct {
 type ServiceOverview struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	// State is served, degraded, pending or unknown.
-	State     string   `json:"state"`
-	Reason    string   `json:"reason,omitempty"`
-	Message   string   `json:"message,omitempty"`
-	Addresses []string `json:"addresses"`
+	// State is served, degraded, down, pending or unknown.
+	State     plan.State `json:"state"`
+	Reason    string     `json:"reason,omitempty"`
+	Message   string     `json:"message,omitempty"`
+	Addresses []string   `json:"addresses"`
 	// Holders are the Nodes that have those addresses now.
 	Holders []string `json:"holders"`
 }
@@ -63,12 +63,9 @@ func Survey(ctx context.Context, options Options) Overview {
 	findings := s.run(ctx, slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return !slices.Contains(overviewChecks, c.name) }))
 
 	o := Overview{Nodes: []NodeOverview{}, Services: []ServiceOverview{}, Problems: []string{}}
-	byService := map[string][]Finding{}
 	for _, f := range findings {
 		if f.Status == Fail && f.Subject == "" {
 			o.Problems = append(o.Problems, printable(f.Message+". "+f.Remedy, s.cfg))
-		} else if f.Check == "services" {
-			byService[f.Subject] = append(byService[f.Subject], f)
 		}
 	}
 	if s.cfg == nil {
@@ -83,7 +80,7 @@ func Survey(ctx context.Context, options Options) Overview {
 	for _, snapshot := range s.nodes {
 		o.Nodes = append(o.Nodes, s.nodeOverview(snapshot))
 	}
-	o.Services = append(o.Services, s.serviceOverviews(byService)...)
+	o.Services = append(o.Services, s.serviceOverviews()...)
 	return o
 }
 
@@ -112,9 +109,9 @@ func (s *session) nodeOverview(snapshot nodeplan.Snapshot) NodeOverview {
 	return o
 }
 
-func (s *session) serviceOverviews(findings map[string][]Finding) (all []ServiceOverview) {
+func (s *session) serviceOverviews() (all []ServiceOverview) {
 	forecasts, nodeOf := map[string]plan.Forecast{}, map[string]string{}
-	for _, f := range s.forecasts {
+	for _, f := range s.outlook.Services {
 		forecasts[nameOf(f.Service)] = f
 	}
 	for _, snapshot := range s.nodes {
@@ -123,28 +120,27 @@ func (s *session) serviceOverviews(findings map[string][]Finding) (all []Service
 	delete(nodeOf, "")
 
 	for _, service := range s.cluster().served() {
-		o := ServiceOverview{Namespace: service.Namespace, Name: service.Name, State: "unknown", Addresses: []string{}, Holders: []string{}}
+		o := ServiceOverview{Namespace: service.Namespace, Name: service.Name, State: plan.Unknown, Addresses: []string{}, Holders: []string{}}
 		f, known := forecasts[nameOf(service)]
+		if !known && s.held != nil {
+			// Under loadBalancer.requireClass it is another controller's.
+			continue
+		}
 		for _, a := range f.Addresses {
 			o.Addresses = append(o.Addresses, a.IP.String())
 			if holder := nodeOf[a.InstanceID]; holder != "" && !slices.Contains(o.Holders, holder) {
 				o.Holders = append(o.Holders, holder)
 			}
 		}
-		if known {
-			own := findings[nameOf(service)]
-			problem := slices.IndexFunc(own, func(f Finding) bool { return f.Status != OK })
-			if problem >= 0 {
-				o.Reason, o.Message = own[problem].Reason, printable(own[problem].Message, s.cfg)
-			}
-			switch {
-			case len(o.Holders) == 0 || len(service.Status.LoadBalancer.Ingress) == 0 || f.Decision.Reason.Dead():
-				o.State = "pending"
-			case problem >= 0:
-				o.State = "degraded"
-			default:
-				o.State = "served"
-			}
+		switch {
+		case s.conditionStands(service, f.State):
+			recorded := fromCondition(service)
+			o.State, o.Reason, o.Message = plan.StateIn(service), recorded.Reason, recorded.Message
+		case known:
+			o.State, o.Reason, o.Message = f.State, f.Cause.Reason.Name, f.Cause.Detail
+		}
+		if o.Message = printable(o.Message, s.cfg); o.State == plan.Served {
+			o.Reason, o.Message = "", ""
 		}
 		all = append(all, o)
 	}

@@ -47,7 +47,7 @@ func (o Overview) WriteTable(w io.Writer) error {
 		row("SERVICE", "STATE", "ADDRESSES", "HOLDER", "REASON")
 	}
 	for _, s := range o.Services {
-		row(s.Namespace+"/"+s.Name, s.State, strings.Join(s.Addresses, ","), strings.Join(s.Holders, ","), explained(s.Reason, s.Message))
+		row(s.Namespace+"/"+s.Name, string(s.State), strings.Join(s.Addresses, ","), strings.Join(s.Holders, ","), explained(s.Reason, s.Message))
 	}
 	for _, problem := range o.Problems {
 		text.WriteString("\nIncomplete: " + problem + "\n")

@@ -51,9 +51,13 @@ func (s *session) listPools(ctx context.Context, kind oxideapi.Kind) Finding {
 
 const linkDefaultPool = "Have the rack's operator make a pool the silo's default, or name one in the Service's annotations."
 
-// viewNamedPools reads each pool that a Service names, which takes no role.
+// viewNamedPools reads each pool that a Service or the config names, which takes no role.
 func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findings []Finding) {
 	users := map[string][]string{}
+	defaults := s.cfg.LoadBalancer.Defaults
+	for _, name := range map[oxideapi.Kind][]string{oxideapi.FloatingIP: defaults.FloatingIPPools, oxideapi.ExternalSubnet: defaults.SubnetPools}[kind] {
+		users[name] = []string{"loadBalancer.defaults"}
+	}
 	for _, service := range s.cluster().served() {
 		if asked, err := request.Parse(service); err == nil && asked.Kind == kind {
 			for _, name := range asked.Pools {
@@ -66,9 +70,13 @@ func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findi
 		switch pool, err := s.api.Addresses(kind).Pool(ctx, name); {
 		case oxideapi.IsNotFound(err):
 			findings = append(findings, fail("PoolNotFound", "It does not exist or is not linked to the silo; named by %s", firstFew(users[name])).
-				withRemedy("Correct the annotation, or have the rack's operator link the pool to the silo.").about(subject))
+				withRemedy("Correct the name, or have the rack's operator link the pool to the silo.").about(subject))
 		case err != nil:
 			return append(findings, unreadable(subject, err))
+		case pool.Multicast:
+			s.pools[addresses.PoolKey{Kind: kind, NameOrID: name}] = pool
+			findings = append(findings, fail("MulticastPool", "It is a multicast pool, whose addresses no Service can use; named by %s", firstFew(users[name])).
+				withRemedy("Name a unicast pool.").about(subject))
 		default:
 			s.pools[addresses.PoolKey{Kind: kind, NameOrID: name}] = pool
 			findings = append(findings, ok("Linked", "It is IP%s and linked to the silo; named by %s", pool.Version, firstFew(users[name])).about(subject))

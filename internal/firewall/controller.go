@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
@@ -49,6 +50,8 @@ var loop = watchdog.NewOxideLoop("firewall")
 type Controller struct {
 	// LastLeaderLeftWork, if set, reports that the last leader may have stored rules without their being enforced.
 	LastLeaderLeftWork func() bool
+	// OnConditions, if set, is told after each pass what every Service's condition should be. It must not block.
+	OnConditions func(map[types.NamespacedName]metav1.Condition)
 
 	clusterID string
 	manage    bool
@@ -145,8 +148,8 @@ func (c *Controller) takeExposures() (changed bool) {
 	for _, exposure := range exposures {
 		old := c.services[exposure.Service.UID]
 		now := trackedService{exposure, old.requirement}
-		if old.Service != exposure.Service {
-			now.requirement = RequirementOf(exposure.Service, c.reserved)
+		if old.Service != exposure.Service || !slices.Equal(old.NodePorts, exposure.NodePorts) {
+			now.requirement = RequirementOf(exposure, c.reserved)
 			changed = changed || !reflect.DeepEqual(now.requirement, old.requirement)
 		}
 		changed = changed || !slices.Equal(now.Holders, old.Holders)

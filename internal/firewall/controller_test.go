@@ -219,7 +219,7 @@ func TestTheLastRuleIsRemovedWithAnEmptyList(t *testing.T) {
 
 func TestAMoveKeepsItsRuleInAListThatIsFullOfBytes(t *testing.T) {
 	on := func(name string, instances ...string) servicePlacement {
-		return servicePlacement{Requirement: RequirementOf(tcpService(name, 443), config.ReservedPorts{}), instances: instances}
+		return servicePlacement{Requirement: RequirementOf(Exposure{Service: tcpService(name, 443)}, config.ReservedPorts{}), instances: instances}
 	}
 	stored := newPlan("ours", nil, []servicePlacement{on("web", "a")}).list()
 	filler := oxideapi.FirewallRule{Name: "filler"}
@@ -237,9 +237,9 @@ func BenchmarkReviewOfManyPorts(b *testing.B) {
 			for port := range count {
 				wide.Spec.Ports = append(wide.Spec.Ports, corev1.ServicePort{Protocol: corev1.ProtocolTCP, Port: 11_001 + port})
 			}
-			placed := servicePlacement{Requirement: RequirementOf(wide, config.ReservedPorts{}), instances: []string{"a"}}
+			placed := servicePlacement{Requirement: RequirementOf(Exposure{Service: wide}, config.ReservedPorts{}), instances: []string{"a"}}
 			for b.Loop() {
-				NewRuleset(newPlan("ours", nil, []servicePlacement{placed}).list()).Review(placed.Requirement, NIC{Instance: "a"})
+				NewRuleset(newPlan("ours", nil, []servicePlacement{placed}).list()).Review(placed.Requirement, NIC{Instance: "a"}, nil)
 			}
 		})
 	}

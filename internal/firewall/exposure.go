@@ -9,6 +9,10 @@ type Exposure struct {
 	Service *corev1.Service
 	// Holders is empty while the Service is not placed, and has two entries during a move.
 	Holders []Holder
+	// Candidates returns all that could come to hold its address. It is costly, and may be called at any time.
+	Candidates func() []Holder
+	// NodePorts are those of its ports that are some Service's node port, and so are treated as reserved.
+	NodePorts []corev1.PortStatus
 }
 
 // Holder is an instance that has, or is about to get, a Service's address.
@@ -16,4 +20,16 @@ type Holder struct {
 	InstanceName string
 	// VPCID is that of the primary NIC.
 	VPCID string
+}
+
+// CandidatesIn returns a function that names the Candidates of one VPC.
+func (e Exposure) CandidatesIn(vpcID string) func() []string {
+	return func() (names []string) {
+		for _, candidate := range e.Candidates() {
+			if candidate.VPCID == vpcID {
+				names = append(names, candidate.InstanceName)
+			}
+		}
+		return names
+	}
 }

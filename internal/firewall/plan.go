@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oxidecomputer/oxide.go/oxide"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
@@ -88,11 +87,7 @@ func newPlan(clusterID string, stored []oxideapi.FirewallRule, placements []serv
 }
 
 func (c servicePlacement) rules(clusterID string, taken sets.Set[string]) []oxideapi.FirewallRule {
-	targets := make([]oxideapi.Selector, len(c.instances))
-	for i, name := range c.instances {
-		targets[i] = oxideapi.Selector{Type: oxide.VpcFirewallRuleTargetTypeInstance, Value: name}
-	}
-	rules := c.allow(c.ports, targets)
+	rules := c.allow(c.ports, instanceTargets(c.instances))
 	for i := range rules {
 		rules[i].Name = ownership.RuleName(clusterID, c.service, i, taken.Has)
 		rules[i].Description = ownership.RuleDescription(clusterID, c.service)

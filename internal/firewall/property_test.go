@@ -94,7 +94,7 @@ func (p probe) admitted(rack *sim.Rack) bool {
 // askedBy restates the documentation, and shares no code with the package.
 func (p probe) askedBy(e Exposure) bool {
 	spec, annotations := e.Service.Spec, e.Service.Annotations
-	reserved := p.number == 30080 || p.port == port{"TCP", 22} || p.port == port{"UDP", 4789}
+	reserved := p.port == port{"TCP", 22} || p.port == port{"UDP", 4789}
 	if p.protocol == "SCTP" || reserved && annotations[OpenReservedPortsAnnotation] != " True " ||
 		!slices.ContainsFunc(e.Holders, func(h Holder) bool { return h.InstanceName == p.instance }) ||
 		!slices.ContainsFunc(spec.Ports, func(sp corev1.ServicePort) bool { return port{sp.Protocol, sp.Port} == p.port }) ||

@@ -47,10 +47,11 @@ type Requirement struct {
 	restricted bool
 }
 
-// RequirementOf reads a Service.
-func RequirementOf(service *corev1.Service, reserved config.ReservedPorts) Requirement {
+// RequirementOf reads an Exposure's Service.
+func RequirementOf(exposure Exposure, reserved config.ReservedPorts) Requirement {
+	service := exposure.Service
 	requirement := Requirement{service: service.Namespace + "/" + service.Name}
-	requirement.readPorts(service, reserved)
+	requirement.readPorts(service, reserved, exposure.NodePorts)
 	requirement.readSources(service)
 	return requirement
 }
@@ -59,7 +60,11 @@ func (r *Requirement) warn(reason *reasons.Reason, format string, args ...any) {
 	r.Warnings = append(r.Warnings, reason.Warningf(format, args...))
 }
 
-func (r *Requirement) readPorts(service *corev1.Service, reserved config.ReservedPorts) {
+func (r *Requirement) readPorts(service *corev1.Service, reserved config.ReservedPorts, nodePorts []corev1.PortStatus) {
+	isNodePort := map[port]bool{}
+	for _, p := range nodePorts {
+		isNodePort[port{p.Protocol, p.Port}] = true
+	}
 	openReserved := strings.EqualFold(strings.TrimSpace(service.Annotations[OpenReservedPortsAnnotation]), "true")
 	var unsupported []port
 	for _, spec := range service.Spec.Ports {
@@ -68,7 +73,7 @@ func (r *Requirement) readPorts(service *corev1.Service, reserved config.Reserve
 		case !slices.Contains(protocols, p.protocol):
 			unsupported = append(unsupported, p)
 			continue
-		case reserved.Has(p.protocol, p.number) && !openReserved:
+		case (reserved.Has(p.protocol, p.number) || isNodePort[p]) && !openReserved:
 			r.reserved = append(r.reserved, p)
 		default:
 			r.ports = append(r.ports, p)

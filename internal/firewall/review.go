@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/oxidecomputer/oxide.go/oxide"
 	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -22,16 +21,16 @@ const maxRuleText = 660
 type Review struct {
 	// Closed is true if some port admits none of the clients of some address family.
 	Closed bool
-	// Missing are the rules to add. They carry no mark, and target the holder's subnet so as to outlast a move.
+	// Missing are the rules to add. They carry no mark, and target every Node that can hold the address, so as to outlast a move.
 	Missing []oxideapi.FirewallRule
 	// Warnings is empty if the rules admit what the Service asks for and no more. See also Requirement.Warnings.
 	Warnings []reasons.Warning
 }
 
-// Review judges the rules for a Service on one holder.
-func (s Ruleset) Review(requirement Requirement, nic NIC) Review {
+// Review judges the rules for a Service on one holder. candidates names the instances that could hold it, and is called only if a rule is missing.
+func (s Ruleset) Review(requirement Requirement, nic NIC, candidates func() []string) Review {
 	s = s.on(nic)
-	review := s.reviewReach(requirement, nic)
+	review := s.reviewReach(requirement, nic, candidates)
 	if requirement.restricted {
 		review.Warnings = append(review.Warnings, s.reviewExcess(requirement, nic)...)
 	}
@@ -39,7 +38,7 @@ func (s Ruleset) Review(requirement Requirement, nic NIC) Review {
 }
 
 // reviewReach finds the ports that the Service's clients do not reach.
-func (s Ruleset) reviewReach(requirement Requirement, nic NIC) (review Review) {
+func (s Ruleset) reviewReach(requirement Requirement, nic NIC, candidates func() []string) (review Review) {
 	var reserved, denied, closed, partly []port
 	deniers := sets.New[string]()
 	wanted := setOf(requirement.sources)
@@ -77,7 +76,7 @@ func (s Ruleset) reviewReach(requirement Requirement, nic NIC) (review Review) {
 			"The VPC firewall denies %s on instance %s, by %s", enumerate(denied), nic.Instance, enumerate(sets.List(deniers))))
 	}
 	if lackRules := slices.Concat(closed, partly); len(lackRules) > 0 {
-		review.Missing = requirement.suggest(lackRules, nic)
+		review.Missing = requirement.suggest(lackRules, append(candidates(), nic.Instance))
 		warning := reasons.FirewallPartlyClosed.Warningf("The VPC firewall admits only some clients to %s on instance %s", enumerate(lackRules), nic.Instance)
 		if closed != nil {
 			warning = reasons.FirewallRuleMissing.Warningf("The VPC firewall does not admit %s on instance %s", enumerate(lackRules), nic.Instance)
@@ -126,18 +125,14 @@ func overlapping(rules []*inboundRule, clients *netipx.IPSet) (names []string) {
 	return names
 }
 
-func (r Requirement) suggest(ports []port, nic NIC) []oxideapi.FirewallRule {
-	target := oxideapi.Selector{Type: oxide.VpcFirewallRuleTargetTypeSubnet, Value: nic.Subnet}
-	if nic.Subnet == "" {
-		target = oxideapi.Selector{Type: oxide.VpcFirewallRuleTargetTypeInstance, Value: nic.Instance}
-	}
-	rules := r.allow(ports, []oxideapi.Selector{target})
+func (r Requirement) suggest(ports []port, instances []string) []oxideapi.FirewallRule {
+	rules := r.allow(ports, instanceTargets(slices.Compact(slices.Sorted(slices.Values(instances)))))
 	if size(rules) > maxBytes {
 		return nil
 	}
 	for i, rule := range rules {
 		// The content is hashed, so that the rule for a port added later has a name of its own.
-		rules[i].Name = ownership.FreeName(r.service, fmt.Sprint(target, rule.Filters), func(string) bool { return false })
+		rules[i].Name = ownership.FreeName(r.service, fmt.Sprint(rule.Targets, rule.Filters), func(string) bool { return false })
 		rules[i].Description = "Service " + r.service
 	}
 	return rules
@@ -147,7 +142,8 @@ func ruleText(rules []oxideapi.FirewallRule) string {
 	if text, _ := json.Marshal(rules); len(rules) > 0 && len(text) <= maxRuleText {
 		return "The missing rules: " + string(text)
 	}
-	return "Missing are inbound allow rules for those protocols and ports, with the nodes' subnet as target and the Service's source ranges as hosts."
+	return "The missing rules are too long to show. They allow those protocols and ports inbound, from the Service's source ranges, to each Node that can hold the address. " +
+		"With the Nodes' subnet as their target, they would open the ports on every VM in it."
 }
 
 func setOf(blocks []netip.Prefix) *netipx.IPSet {

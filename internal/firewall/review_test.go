@@ -51,7 +51,7 @@ func TestWarnings(t *testing.T) {
 		"the other family": {service: tcpService("web", 443, "2001:db8::/32"), manage: true, closed: 1, want: []string{"SourceRangesUnusable…IPv4"}},
 		"reserved":         {service: tcpService("ssh", 22), manage: true, closed: 1, want: []string{"FirewallPortReserved…TCP 22…" + OpenReservedPortsAnnotation}},
 		"reserved, open":   {service: tcpService("ssh", 22), rules: rules{tcpRule("ssh", "22")}, manage: true},
-		"too long to show": {service: tcpService("web", 443, hostRanges(50)...), closed: 1, want: []string{"FirewallClosed…source ranges as hosts."}},
+		"too long to show": {service: tcpService("web", 443, hostRanges(50)...), closed: 1, want: []string{"FirewallClosed…too long to show…every VM"}},
 		"SCTP": {
 			service: edited(tcpService("web", 9999), func(s *corev1.Service) { s.Spec.Ports[0].Protocol = corev1.ProtocolSCTP }),
 			manage:  true, want: []string{"FirewallProtocolUnsupported…SCTP 9999"},
@@ -67,8 +67,9 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
-func TestTheRuleInTheWarningOpensThePortAndOutlastsAMove(t *testing.T) {
+func TestTheRuleInTheWarningOpensThePortOnlyWhereTheAddressCanGo(t *testing.T) {
 	f := newFixture(t)
+	sim.Must(f.rack.CreateInstance(sim.InstanceSpec{Name: "database"}))
 	c, web := f.controller("ours", false), tcpService("web", 443, "203.0.113.0/24")
 	events := f.step(c, f.on(web, "a"))
 	_, text, _ := strings.Cut(events[0], "rules: ")
@@ -77,6 +78,7 @@ func TestTheRuleInTheWarningOpensThePortAndOutlastsAMove(t *testing.T) {
 	f.addRules(rules...)
 
 	f.expectOpen("b", 443, true)
+	f.expectOpen("database", 443, false)
 	expectEvents(t, f.step(c, f.on(web, "b")))
 	f.expectWrites(0)
 }
@@ -86,4 +88,14 @@ func TestTwoServicesOnOnePortAreToldOfTheUnion(t *testing.T) {
 	c, private, public := f.controller("ours", true), tcpService("private", 443, "8.0.0.0/8"), tcpService("public", 443)
 	expectEvents(t, f.step(c, f.on(private, "a"), f.on(public, "b")))
 	expectEvents(t, f.step(c, f.on(private, "a"), f.on(public, "a")), "private SourceRangesNotEnforced…Service default/public…union")
+}
+
+func TestASubnetsPortThatIsANodePortIsNotOpened(t *testing.T) {
+	f := newFixture(t)
+	c, mesh := f.controller("ours", true), f.on(tcpService("mesh", 31400), "a")
+	expectEvents(t, f.step(c, mesh))
+	f.expectOpen("a", 31400, true)
+	mesh.NodePorts = []corev1.PortStatus{{Protocol: corev1.ProtocolTCP, Port: 31400}}
+	expectEvents(t, f.step(c, mesh), "FirewallPortReserved")
+	f.expectOpen("a", 31400, false)
 }

@@ -36,6 +36,14 @@ func split(clusterID string, rules []oxideapi.FirewallRule) (ours map[string][]o
 
 func byName(a, b oxideapi.FirewallRule) int { return strings.Compare(a.Name, b.Name) }
 
+func instanceTargets(names []string) []oxideapi.Selector {
+	targets := make([]oxideapi.Selector, len(names))
+	for i, name := range names {
+		targets[i] = oxideapi.Selector{Type: oxide.VpcFirewallRuleTargetTypeInstance, Value: name}
+	}
+	return targets
+}
+
 // allow returns unnamed rules that open the ports on the targets to the Requirement's
 // sources. To Oxide an empty list means "any", and an empty list has no chunk,
 // so no rule is ever made from one.

@@ -5,6 +5,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 // ClusterID returns the default cluster ID, the UID of the kube-system namespace.
@@ -14,4 +16,12 @@ func ClusterID(ctx context.Context, client kubernetes.Interface) (string, error)
 		return "", err
 	}
 	return string(namespace.UID), nil
+}
+
+// LoadKubeconfig reads the kubeconfig at path, or with none kubectl's, or in a pod its service account.
+func LoadKubeconfig(path string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	// A migration would write a file.
+	rules.ExplicitPath, rules.MigrationRules = path, nil
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,13 +28,7 @@ import (
 // ErrLost means that the Lease could not be renewed in time.
 var ErrLost = errors.New("leader election lost")
 
-// identitySuffix ends our identity in the Lease, which tells us from another provider's CCM with the same Lease.
-const identitySuffix = "_oxide-ccm"
-
 var leads = metrics.Gauge("oxide_leader", "1 in the pod that does the work, also with --leader-elect=false, and 0 in a standby.")
-
-// IsOurs reports whether a holder of the Lease is a process of this program.
-func IsOurs(identity string) bool { return strings.HasSuffix(identity, identitySuffix) }
 
 // Election is one process's part in the election.
 type Election struct {

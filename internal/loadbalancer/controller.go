@@ -23,6 +23,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/execute"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
@@ -34,20 +35,22 @@ var planLoop = watchdog.NewLoop("services")
 
 // Dependencies are what a Controller works with.
 type Dependencies struct {
-	Config     *config.Config
-	Client     kubernetes.Interface
-	Informers  informers.SharedInformerFactory
-	API        *oxideapi.Client
-	Inventory  *inventory.Inventory
-	Heartbeats *heartbeat.Tracker
-	Events     *kube.Reporter
+	Config *config.Config
+	Client kubernetes.Interface
+	// WatchClient is for the watch of pods, which is not among the Informers.
+	WatchClient kubernetes.Interface
+	Informers   informers.SharedInformerFactory
+	API         *oxideapi.Client
+	Inventory   *inventory.Inventory
+	Heartbeats  *heartbeat.Tracker
+	Events      *kube.Reporter
 	// ConcurrentSyncs is --concurrent-service-syncs.
 	ConcurrentSyncs int
 	// OnExposures is told where every Service is after each pass. It must not block.
 	OnExposures func([]firewall.Exposure)
 }
 
-// Controller is the only writer of our Services' statuses and finalizers.
+// Controller is the only writer of our Services' statuses, finalizers and OxideServing conditions.
 type Controller struct {
 	Dependencies
 	caches   caches
@@ -57,6 +60,8 @@ type Controller struct {
 	// hasServices is true while there is a Service to look after, and listSooner wakes the loop that lists addresses.
 	hasServices atomic.Bool
 	listSooner  kube.Signal
+	// series are those that name a Service or an address.
+	series metrics.SeriesSet
 	// last is the Result of the last pass.
 	last atomic.Pointer[plan.Result]
 	// planning is true during a pass, and changedMeanwhile has the Nodes and instances that changed during it.
@@ -72,8 +77,8 @@ func New(d Dependencies) (*Controller, error) {
 		return nil, fmt.Errorf("watching Services: %w", err)
 	}
 	c.executor = execute.New(execute.Dependencies{
-		ClusterID: d.Config.ClusterID, Client: d.Client, API: d.API, Inventory: d.Inventory, Events: d.Events,
-		Addresses: c.caches.addresses, Services: c.caches.services, Wake: c.wake, MaxFinalizerWrites: d.ConcurrentSyncs,
+		Client: d.Client, API: d.API, Inventory: d.Inventory, Events: d.Events,
+		Addresses: c.caches.addresses, Services: c.caches.services, Wake: c.wake, MaxUpkeepWrites: d.ConcurrentSyncs,
 	})
 	return c, nil
 }
@@ -108,6 +113,9 @@ func (c *Controller) pass(ctx context.Context, startedAt time.Time) (wakeAt time
 	c.executor.Start(ctx, result)
 	c.report(result)
 	c.adjustPolling(result)
+	if len(result.Services) > 0 {
+		c.caches.hostPorts.Start(ctx)
+	}
 	c.last.Store(&result)
 	c.planning.Store(false)
 	c.wakeForMissedChanges()

@@ -1,17 +1,27 @@
 package loadbalancer
 
 import (
+	"strings"
+
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
+	"github.com/oxideccm/oxide-ccm/internal/ownership"
 )
 
 var (
 	serviceCount = metrics.GaugeVec("oxide_loadbalancer_services",
-		"LoadBalancer Services by state: served; degraded, with an address on a holder that it should leave; or pending, with no address or no holder.", "state")
-	stuckAddresses = metrics.Gauge("oxide_loadbalancer_stuck_addresses", "Services' addresses that Oxide refuses to detach.")
+		"LoadBalancer Services by state: served, degraded or pending. One that is down counts as pending.", "state")
+	serviceState = metrics.GaugeVec("oxide_loadbalancer_service_state",
+		"1 for each Service that is degraded, down or pending. The name is namespace/name, and the reason is that of its condition.", "name", "state", "reason")
+	stuckAddresses  = metrics.Gauge("oxide_loadbalancer_stuck_addresses", "Services' addresses that Oxide refuses to detach.")
+	unusedAddresses = metrics.GaugeVec("oxide_loadbalancer_unused_addresses", "The cluster's addresses that no Service uses. Values of state: retained, orphaned.", "state")
+	orphanExpiry    = metrics.GaugeVec("oxide_loadbalancer_orphan_expiry_timestamp_seconds", "When each orphan will be deleted, unless its Service returns.", "address", "owner")
 )
 
-func init() { countServices(nil) }
+func init() {
+	countServices(nil)
+	countUnused(nil)
+}
 
 // report shows a Result as events and gauges, and to the firewall.
 func (c *Controller) report(result plan.Result) {
@@ -22,8 +32,10 @@ func (c *Controller) report(result plan.Result) {
 		c.Events.Standing(node, warning)
 	}
 	countServices(result.Services)
+	c.series.Replace(namedSeries(result))
 	if result.Blocked == nil {
 		stuckAddresses.Set(float64(result.StuckAddresses))
+		countUnused(result.Unused)
 		c.OnExposures(result.Exposures)
 	}
 }
@@ -33,7 +45,36 @@ func countServices(services []plan.ServiceResult) {
 	for _, s := range services {
 		counts[s.State]++
 	}
+	// An alert on pending Services is meant for all that have no working address.
+	counts[plan.Pending] += counts[plan.Down]
 	for _, state := range []plan.State{plan.Served, plan.Degraded, plan.Pending} {
 		serviceCount.WithLabelValues(string(state)).Set(float64(counts[state]))
 	}
+}
+
+func countUnused(unused []plan.UnusedAddress) {
+	retained := 0
+	for _, a := range unused {
+		if a.Retained {
+			retained++
+		}
+	}
+	unusedAddresses.WithLabelValues("retained").Set(float64(retained))
+	unusedAddresses.WithLabelValues("orphaned").Set(float64(len(unused) - retained))
+}
+
+func namedSeries(result plan.Result) (series []metrics.Series) {
+	for _, s := range result.Services {
+		if s.State == plan.Degraded || s.State == plan.Down || s.State == plan.Pending {
+			labels := []string{ownership.ServiceOwner(s.Service).String(), string(s.State), s.Cause.Reason.Name}
+			series = append(series, metrics.Series{Gauge: serviceState, Labels: labels, Value: 1})
+		}
+	}
+	for _, a := range result.Unused {
+		if !a.ExpiresAt.IsZero() {
+			labels := []string{a.IP.String(), strings.ToValidUTF8(a.Mark.Owner.String(), "?")}
+			series = append(series, metrics.Series{Gauge: orphanExpiry, Labels: labels, Value: float64(a.ExpiresAt.Unix())})
+		}
+	}
+	return series
 }

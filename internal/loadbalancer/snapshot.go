@@ -22,7 +22,10 @@ func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 		Addresses: c.caches.addresses.Snapshot(), Services: c.caches.services.List(), Project: c.Inventory.Project(),
 		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{}, DeletedInstances: sets.New[string](),
 	}
-	s.Nodes, s.NodesInDoubt = c.oxideNodes()
+	s.HostPortPods, s.HostPortsUnread = c.caches.hostPorts.Pods()
+	var backedOff sets.Set[string]
+	backedOff, s.RefusedBy = c.executor.AttachRefusals()
+	s.Nodes, s.NodesInDoubt = c.oxideNodes(backedOff)
 	for _, service := range s.Services {
 		if request.FollowsEndpoints(service) {
 			name := types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
@@ -38,17 +41,17 @@ func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 }
 
 // oxideNodes returns the Nodes that have a providerID of ours, and whether their identities are in doubt.
-func (c *Controller) oxideNodes() ([]plan.Node, bool) {
+func (c *Controller) oxideNodes(backedOff sets.Set[string]) ([]plan.Node, bool) {
 	all, _ := c.caches.nodes.List(labels.Everything())
 	nodes, matches := make([]plan.Node, 0, len(all)), make([]instances.Match, 0, len(all))
 	for _, node := range all {
-		if instances.ID(node) != "" {
+		if id := instances.ID(node); id != "" {
 			match := instances.Identify(c.Config.Nodes, node, c.Inventory.Get)
 			matches = append(matches, match)
 			nodes = append(nodes, plan.Node{
 				Node: node, Instance: match.Instance, Disowned: match.Disowned(),
-				Silent: c.Heartbeats.Silent(node.Name), LeaseOverdue: c.Heartbeats.Overdue(node.Name),
-				AttachBackoff: c.executor.InAttachBackoff(node.Name),
+				Silent: c.Heartbeats.Silent(node.Name), LeaseOverdue: c.Heartbeats.Overdue(node.Name), LeaseRenewedAt: c.Heartbeats.RenewedAt(node.Name),
+				AttachBackoff: backedOff.Has(node.Name), EphemeralIPs: c.executor.EphemeralIPs(id),
 			})
 		}
 	}

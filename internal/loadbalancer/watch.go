@@ -15,6 +15,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/execute"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/hostports"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 )
 
@@ -26,6 +27,7 @@ type caches struct {
 	services       *execute.ServiceCache
 	endpointSlices cache.TypedIndexer[*discoveryv1.EndpointSlice]
 	addresses      *addresses.Cache
+	hostPorts      *hostports.Watcher
 	synced         []cache.InformerSynced
 }
 
@@ -37,10 +39,20 @@ func (c *Controller) watch() error {
 	if err != nil {
 		return err
 	}
+	hostPorts, err := hostports.New(c.WatchClient, func(node string) {
+		if node == "" {
+			c.wake.Send()
+		} else {
+			c.wakeFor(node)
+		}
+	})
+	if err != nil {
+		return err
+	}
 	c.caches = caches{
 		nodes: nodes.Lister(), services: serviceCache, endpointSlices: endpointSlices.GetTypedIndexer(),
-		addresses: addresses.NewCache(c.API, c.Config.ClusterID),
-		synced:    []cache.InformerSynced{nodes.Informer().HasSynced, services.Informer().HasSynced, endpointSlices.HasSynced},
+		addresses: addresses.NewCache(c.API, c.Config.ClusterID), hostPorts: hostPorts,
+		synced: []cache.InformerSynced{nodes.Informer().HasSynced, services.Informer().HasSynced, endpointSlices.HasSynced},
 	}
 
 	c.Inventory.OnChange(func(id string) {
@@ -63,7 +75,7 @@ func (c *Controller) watch() error {
 		}}),
 		onAny(nodes.TypedInformer(), func(node *corev1.Node) { c.wakeFor(node.Name) }),
 		onAny(services.TypedInformer(), func(service *corev1.Service) {
-			if request.Concerns(service) {
+			if request.Matters(service) {
 				c.wake.Send()
 			}
 		}),

@@ -52,6 +52,8 @@ type Allocation struct {
 type Pool struct {
 	ID      string
 	Version oxide.IpVersion
+	// Multicast pools give no address that a Service can use.
+	Multicast bool
 }
 
 // addressAPI is all that differs between the kinds.

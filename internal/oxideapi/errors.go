@@ -97,3 +97,20 @@ func IsRefused(err error) bool {
 func IsInvalid(err error) bool {
 	return is(err, func(e *Error) bool { return e.RequestID != "" && e.Status == http.StatusBadRequest })
 }
+
+// IsBadToken reports that the token is unknown, expired or revoked.
+func IsBadToken(err error) bool {
+	return is(err, func(e *Error) bool { return e.Status == http.StatusUnauthorized })
+}
+
+// IsExhausted reports that a pool has no free address.
+func IsExhausted(err error) bool {
+	return is(err, func(e *Error) bool { return e.Status == http.StatusInsufficientStorage })
+}
+
+// IsNoPool reports that the pool to allocate from does not exist or is not linked to the silo, or that none is the default.
+func IsNoPool(err error) bool {
+	return is(err, func(e *Error) bool {
+		return (e.Status == http.StatusNotFound && strings.Contains(e.Message, "pool")) || strings.Contains(e.Message, "Must specify a subnet pool")
+	})
+}

@@ -31,7 +31,7 @@ func (p *Provider) buildServices() error {
 		return err
 	}
 	p.services, err = loadbalancer.New(loadbalancer.Dependencies{
-		Config: p.cfg, Client: p.refusals.Watching(servicesController, client), Informers: p.manager.SharedInformers,
+		Config: p.cfg, Client: p.refusals.Watching(servicesController, client), WatchClient: p.manager.VersionedClient, Informers: p.manager.SharedInformers,
 		API: p.api, Inventory: p.inv, Heartbeats: p.heartbeats, Events: p.reporter(servicesController),
 		ConcurrentSyncs: int(p.manager.ComponentConfig.ServiceController.ConcurrentServiceSyncs),
 		OnExposures: func(exposures []firewall.Exposure) {

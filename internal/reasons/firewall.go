@@ -4,7 +4,7 @@ package reasons
 var (
 	FirewallRuleMissing = ServiceEvent.add("FirewallClosed", Fail,
 		"No rule of the VPC admits any client to a port.",
-		"Add what is missing to the VPC's rules, or set `firewall.manage`.")
+		"Set `firewall.manage`, or add what is missing to the VPC's rules and extend that as Nodes join.")
 	FirewallRuleNotWritten = ServiceEvent.add("FirewallClosed", Fail,
 		"`firewall.manage` is on, and `doctor` does not find the Service's rule.",
 		"A running controller adds it. If it does not, read the Service's events; it needs the collaborator role.")
@@ -44,4 +44,6 @@ var (
 	NodePortTooOpen = ServiceEvent.add("SourceRangesNotEnforced", Warn,
 		"A rule admits clients from outside the source ranges to a node port, where kube-proxy does not apply them.",
 		"Narrow the rule that is named, or turn the Service's node ports off.")
+	FirewallOpen = ServiceCondition.add("Open", Normal,
+		"The VPC's rules admit the Service's clients, and no others.", "")
 )

@@ -32,6 +32,9 @@ var (
 	NodeNotAdopted = NodeEvent.add("NodeNotAdopted", Warn,
 		"An untainted Node has no providerID, and its name does not prove which instance it is.",
 		"If that is its instance, set `spec.providerID`.")
+	DuplicateNode = NodeEvent.add("DuplicateNode", Warn,
+		"Another Node, which is older and alive, has the same instance. This one holds no address.",
+		"Stop one of the two kubelets, and delete its Node.")
 	NodeAdopted = NodeEvent.add("NodeAdopted", Normal,
 		"An untainted Node has been given its instance's providerID.", "")
 )
@@ -119,6 +122,9 @@ var (
 	FenceFailed = NodeEvent.add("FenceFailed", Fail,
 		"Stopping a failed holder, or starting it again, did not work.",
 		"It is retried. Check the token's role.")
+	RestartUnproven = NodeEvent.add("RestartRefused", Warn,
+		"The Node has the annotation `oxide.computer/restart-after-fence`, but the CCM did not stop its instance. The annotation is removed.",
+		"Start the instance yourself if it should run, and find out what wrote the annotation.")
 	HolderRestarted = NodeEvent.add("HolderRestarted", Normal,
 		"A fenced instance has been started again.", "")
 )

@@ -33,6 +33,8 @@ const (
 	NodeEvent     Subject = "Node event"
 	NodeCondition Subject = "Node condition"
 	ServiceEvent  Subject = "Service event"
+	// ServiceCondition is for reasons that no event has. A Service's conditions also give those of its Warnings.
+	ServiceCondition Subject = "Service condition"
 )
 
 // Reason is one cause of an event or a condition.

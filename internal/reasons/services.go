@@ -1,13 +1,23 @@
 package reasons
 
+const (
+	badToken     = "Oxide refuses the token, which has expired or been revoked."
+	replaceToken = "Put a new token in the Secret. No restart is needed."
+	weakRole     = "The token's user may not change the project's addresses."
+	grantRole    = "Give the token's user the limited collaborator role on the project."
+)
+
 // A Service's request.
 var (
 	InvalidRequest = ServiceEvent.add("InvalidRequest", Fail,
-		"An annotation is malformed, or conflicts with another. Any present address is kept.",
-		"Correct the Service's annotations.")
+		"An annotation is malformed, conflicts with another or names a pool that cannot serve it, or the Service has too many ports. Any present address is kept.",
+		"Correct the Service.")
 	UnknownAnnotation = ServiceEvent.add("UnknownAnnotation", Warn,
-		"An `oxide.computer/` annotation has no meaning. Meanwhile the address is not replaced.",
+		"An `oxide.computer/` annotation has no meaning. The Service gets no first address, and a present one is not replaced.",
 		"Correct or remove the annotation.")
+	ForeignAnnotation = ServiceEvent.add("UnknownAnnotation", Warn,
+		"Another provider's annotation asks for an internal address, a pool or an IP. The Service gets no first address, and a present one is not replaced.",
+		"Name the pool with `oxide.computer/floating-ip-pool`, or remove the annotation if a public address will do.")
 	SharersDisagree = ServiceEvent.add("SharedIPConflict", Fail,
 		"Services with one `shared-ip` key ask for different addresses, or one's request is invalid.",
 		"Give them the same valid request, or use another key.")
@@ -17,31 +27,57 @@ var (
 	SharerWaitsForNode = ServiceEvent.add("SharedIPConflict", Fail,
 		"A Service asks to share an address whose holder is dead, or has one of its ports in use.",
 		"It joins once a working Node has all the ports free. Add or fix a Node.")
+	SharerUnserved = ServiceEvent.add("SharedIPConflict", Fail,
+		"No Node suits all the Services that share an address, so its holder lacks this one's endpoint or does not match its selector.",
+		"Run the sharers' pods on a common Node, or use another key.")
 	EndpointsWithoutNode = ServiceEvent.add("EndpointsWithoutNode", Warn,
 		"Under `externalTrafficPolicy: Local`, no ready endpoint names its Node.",
-		"Unless every Node serves it, set `oxide.computer/node-selector`.")
+		"Set `oxide.computer/node-selector` to the Nodes that serve it, such as `kubernetes.io/os=linux` for all.")
 )
 
 // Getting and releasing an address.
 var (
-	AllocationFailed = ServiceEvent.add("AddressUnavailable", Fail,
-		"The pool is missing or empty, the named floating IP does not exist, or the token may not allocate.",
-		"It is retried. Check the annotations, the pool and the token's role.")
+	PoolMissing = ServiceEvent.add("AddressUnavailable", Fail,
+		"The pool does not exist or is not linked to the silo, or the Service names none and the silo has no default.",
+		"Name a pool that is linked to the silo, or have the rack's operator link one.")
+	PoolEmpty = ServiceEvent.add("AddressUnavailable", Fail,
+		"The pool has no free address.",
+		"Free an address, which `addresses list` helps to find, or have the rack's operator add a range. It is retried.")
+	IPRefused = ServiceEvent.add("AddressUnavailable", Fail,
+		"The IP that the Service asks for is in no linked pool, or is in use outside the project.",
+		"Choose a free IP from a pool that is linked to the silo.")
+	NamedAddressMissing = ServiceEvent.add("AddressUnavailable", Fail,
+		"The project has no floating IP of the name in `floating-ip-name`.",
+		"Correct the name, or create that floating IP.")
+	AllocationWithBadToken = ServiceEvent.add("AddressUnavailable", Fail, badToken, replaceToken)
+	AllocationWithoutRole  = ServiceEvent.add("AddressUnavailable", Fail, weakRole, grantRole)
+	AllocationFailed       = ServiceEvent.add("AddressUnavailable", Fail,
+		"Oxide failed, or did not answer.",
+		"It is retried. If it lasts, check the network and the rack, or run `doctor`.")
+	TooManyUnused = ServiceEvent.add("AddressUnavailable", Fail,
+		"The namespace has as many retained and orphaned addresses as `loadBalancer.maxUnusedPerNamespace` allows.",
+		"Name one of them in `oxide.computer/floating-ip`, or have the cluster's operator free some with `addresses release`.")
 	AddressTaken = ServiceEvent.add("AddressUnavailable", Fail,
-		"The IP that the Service asks for is already allocated.",
-		"Choose another, or for a floating IP that you made, use `oxide.computer/floating-ip-name`.")
+		"The IP that the Service asks for is in use by another Service, or belongs to another namespace.",
+		"Choose another IP.")
+	AddressMadeByHand = ServiceEvent.add("AddressUnavailable", Fail,
+		"The IP that the Service asks for is a floating IP that no CCM made.",
+		"Choose another IP, or borrow this one with `oxide.computer/floating-ip-name` and `loadBalancer.adoptable`.")
+	AddressOfAnotherCluster = ServiceEvent.add("AddressUnavailable", Fail,
+		"The address that the Service asks for has another cluster's mark.",
+		"If that cluster is gone, run `addresses adopt --from-cluster` with its ID. Otherwise choose another address.")
 	AddressNotBorrowable = ServiceEvent.add("AddressUnavailable", Fail,
 		"The floating IP in `floating-ip-name` is in use, is another owner's, or is not adoptable.",
 		"Name a detached floating IP that you made and that matches `loadBalancer.adoptable`.")
 	InheritedOnForeignInstance = ServiceEvent.add("AddressNotInherited", Fail,
 		"Oxide's own CCM made the address in the status, and an instance that is no Node has it.",
-		"Detach it if it is this Service's, or else recreate the Service.")
+		"Detach it if it is this Service's. Otherwise recreate the Service, but only after the switch: Oxide's own CCM would delete the address.")
 	InheritedBySeveral = ServiceEvent.add("AddressNotInherited", Fail,
 		"Oxide's own CCM made the address in the status, and several Services show it.",
-		"Recreate all but one of them, which will then keep it.")
+		"Recreate all but one of them, but only after the switch: Oxide's own CCM would delete the address. The last then keeps it.")
 	MarkMissing = ServiceEvent.add("AddressNotInherited", Fail,
 		"The address in the status lacks this cluster's mark.",
-		"Restore `clusterID`, put that mark in the address's description, or recreate the Service.")
+		"Restore `clusterID` or run `addresses adopt`, put that mark in the address's description, or recreate the Service.")
 	NodesUnconfirmed = ServiceEvent.add("NodesUnconfirmed", Fail,
 		"Some Nodes are mismatched and no Node's systemUUID is an instance's ID, or every Node is ignored. The addresses are left where they are.",
 		"If the Nodes are their instances, set `nodes.trustNames: true`. Check `nodes.ignoreSelector` too.")
@@ -50,7 +86,9 @@ var (
 		"Set `oxide.project` or `OXIDE_PROJECT` to the Nodes' project, and use a token of its silo.")
 	SyncFailed = ServiceEvent.add("SyncFailed", Fail,
 		"A call to Oxide or Kubernetes failed.",
-		"It is retried. If it lasts, check the token's role and the network, or run `doctor`.")
+		"It is retried. If it lasts, run `doctor`, which checks the network, the token and the project.")
+	SyncWithBadToken    = ServiceEvent.add("SyncFailed", Fail, badToken, replaceToken)
+	SyncWithoutRole     = ServiceEvent.add("SyncFailed", Fail, weakRole, grantRole)
 	StatusKeepsChanging = ServiceEvent.add("SyncFailed", Fail,
 		"Something else keeps rewriting the Service's status.",
 		"If another load balancer controller serves this Service, give it a `loadBalancerClass`.")
@@ -65,7 +103,9 @@ var (
 	AddressInherited = ServiceEvent.add("AddressInherited", Normal,
 		"An address has been taken over from Oxide's own CCM.", "")
 	AddressReleased = ServiceEvent.add("AddressReleased", Normal,
-		"A deleted Service's address has been deleted, retained or given back.", "")
+		"An address that the Service has given up has been deleted, retained or given back.", "")
+	AddressReused = ServiceEvent.add("AddressReused", Normal,
+		"An orphan has gone back to its Service, or an unused address has been transferred to a Service that names it.", "")
 )
 
 // Placing and moving an address.
@@ -73,12 +113,24 @@ var (
 	NoEligibleNode = ServiceEvent.add("NoEligibleNode", Fail,
 		"No Node can hold the address. It is placed as soon as one can.",
 		"Fix what rules the Nodes out, or add a Node.")
+	HolderDown = ServiceEvent.add("HolderUnfit", Fail,
+		"The holder is down or has no ready endpoint, and no other Node can take the address.",
+		"Fix the holder, or make another Node eligible.")
 	HolderUnfit = ServiceEvent.add("HolderUnfit", Warn,
 		"The holder is unfit, and no other Node is better.",
 		"Fix the holder, or make another Node eligible.")
 	PortConflict = ServiceEvent.add("PortConflict", Fail,
 		"A Node's floating IPs share their ports, and no Node has this one free.",
 		"Add a Node, change the port, or set `oxide.computer/address-type: external-subnet`.")
+	PortSharedWithOthers = ServiceEvent.add("PortConflict", Warn,
+		"A pod's `hostPort` or another Service has come to use the Service's port on its holder, and no other Node has it free.",
+		"Move or change what is named, add a Node, or change the port.")
+	PrivateBesidePublic = ServiceEvent.add("PrivateBesidePublic", Fail,
+		"A private floating IP would share, or does share, its holder with a public address, on which its ports would answer too.",
+		"Add a Node with no public address, use `oxide.computer/address-type: external-subnet`, or accept that with `loadBalancer.mixPrivateAndPublic`.")
+	PortIsNodePort = ServiceEvent.add("PortReserved", Fail,
+		"The port is another port's node port, which a floating IP would take over on its holder. A Service that had the port first keeps it.",
+		"Change the port or that node port, or set `oxide.computer/address-type: external-subnet`.")
 	PortReserved = ServiceEvent.add("PortReserved", Fail,
 		"A floating IP would take over a port that nodes use themselves.",
 		"Change the port, set `oxide.computer/address-type: external-subnet`, or edit `loadBalancer.reservedPorts`.")
@@ -92,4 +144,16 @@ var (
 		"The address has been attached to its first holder, or back to its own.", "")
 	AddressMoved = ServiceEvent.add("AddressMoved", Normal,
 		"The address has moved to another holder. The message says why.", "")
+)
+
+// The reasons of the condition OxideServing, when no Warning gives one.
+var (
+	Served = ServiceCondition.add("Served", Normal,
+		"The address is on a working holder, as the Service asks.", "")
+	Provisioning = ServiceCondition.add("Provisioning", Warn,
+		"The Service's first address is being allocated and attached.",
+		"If this lasts, read the leader's log, or run `doctor`.")
+	Moving = ServiceCondition.add("Moving", Warn,
+		"The address is on its way to another holder, or back to its own.",
+		"If this lasts, read the leader's log, or run `doctor`.")
 )

@@ -19,6 +19,8 @@ type PoolSpec struct {
 	Ranges []netip.Prefix
 	// MaxPrefixLength is the longest prefix that a subnet pool gives out. Default 32 or 128.
 	MaxPrefixLength int
+	// Multicast is how an IP pool shows itself. Allocating from one is not modelled.
+	Multicast bool
 }
 
 // Pool is an IP pool or a subnet pool.
@@ -30,11 +32,12 @@ type Pool struct {
 
 type pool struct {
 	Pool
-	kind    *addressKind
-	ranges  []netip.Prefix
-	spans   []*span        // of an IP pool
-	blocks  []netip.Prefix // in use, of a subnet pool
-	maxBits int
+	kind      *addressKind
+	ranges    []netip.Prefix
+	spans     []*span        // of an IP pool
+	blocks    []netip.Prefix // in use, of a subnet pool
+	maxBits   int
+	multicast bool
 }
 
 // AddIPPool adds a pool for floating and ephemeral IPs.
@@ -58,9 +61,10 @@ func (r *Rack) addPool(kind *addressKind, spec PoolSpec) (Pool, error) {
 	}
 	first := spec.Ranges[0].Addr()
 	p := &pool{
-		Pool:    Pool{newIdentity(spec.Name, ""), versionOf(first), spec.Default},
-		kind:    kind,
-		maxBits: cmp.Or(spec.MaxPrefixLength, first.BitLen()),
+		Pool:      Pool{newIdentity(spec.Name, ""), versionOf(first), spec.Default},
+		kind:      kind,
+		multicast: spec.Multicast,
+		maxBits:   cmp.Or(spec.MaxPrefixLength, first.BitLen()),
 	}
 	for _, block := range spec.Ranges {
 		if !block.IsValid() || versionOf(block.Addr()) != p.Version {

@@ -47,7 +47,7 @@ func (p *pool) encode() []byte {
 	return encode(struct {
 		Pool
 		Type string `json:"pool_type"`
-	}{p.Pool, "unicast"})
+	}{p.Pool, map[bool]string{false: "unicast", true: "multicast"}[p.multicast]})
 }
 
 func (t *token) encode() []byte {

@@ -26,6 +26,12 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
+  {{- if .Values.watchHostPorts }}
+  # To keep an address off a Node where a pod has its port as a hostPort.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- end }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

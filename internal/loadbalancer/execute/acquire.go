@@ -80,7 +80,7 @@ func (e *Executor) allocate(ctx context.Context, step plan.Allocate, services []
 		}
 		return plan.StepFailed(fmt.Sprintf("allocate an IP%s %s", step.Version, step.Kind), err)
 	}
-	if step.Pool != "" {
+	if step.Pool != "" && created.IP != step.LostIP {
 		// The name may have passed to another pool since we looked it up. With the old pool's ID in
 		// the cache, the new address would never satisfy the request, and be replaced for ever.
 		key := addresses.PoolKey{Kind: step.Kind, NameOrID: step.Pool}
@@ -92,10 +92,10 @@ func (e *Executor) allocate(ctx context.Context, step plan.Allocate, services []
 }
 
 func (e *Executor) setMark(ctx context.Context, step plan.SetMark, services []*corev1.Service) error {
-	if step.Mark.Borrowed {
-		// Oxide has no conditional write, so of two Services that borrow one address, one must go first.
-		e.borrowing.Lock()
-		defer e.borrowing.Unlock()
+	if step.Mark.Owner != step.Address.Mark.Owner && !step.Address.FromOxideCCM() {
+		// Oxide has no conditional write, so of two Services that claim one address, one must go first.
+		e.claiming.Lock()
+		defer e.claiming.Unlock()
 	}
 	now, err := e.reread(ctx, e.API, step.Address)
 	if err != nil {
@@ -107,8 +107,11 @@ func (e *Executor) setMark(ctx context.Context, step plan.SetMark, services []*c
 	if err := e.setDescription(ctx, now, step.Mark.AddTo(now.Description)); err != nil {
 		return plan.StepFailed("mark "+now.Name, err)
 	}
-	if now.FromOxideCCM() {
+	switch {
+	case now.FromOxideCCM():
 		e.note(services, reasons.AddressInherited, fmt.Sprintf("Took over floating IP %s (%s) from Oxide's own CCM", now.IP, now.Name))
+	case now.Mark.Orphaned() || (now.Ours() && now.InstanceID == "" && now.Mark.Owner != step.Mark.Owner):
+		e.note(services, reasons.AddressReused, fmt.Sprintf("Took up %s %s (%s), which %s had left unused", now.Kind, now.IP, now.Name, now.Mark.Owner))
 	}
 	return nil
 }

@@ -1,9 +1,11 @@
 package execute
 
 import (
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/util/workqueue"
 )
 
@@ -14,44 +16,77 @@ const (
 	retryWindow = 10 * time.Second
 )
 
-// attachBackoff remembers the Nodes to which Oxide has refused to attach an address. An unreachable
-// sled shows only at the attach, when a working address has already been detached for it. So each
-// further refusal keeps addresses away for longer.
+// refusal is a Node to which Oxide has refused to attach an address. With no address, it stands for all.
+type refusal struct{ node, addressID string }
+
+// attachBackoff remembers refusals. An unreachable sled shows only at the attach, when a working address has
+// already been detached for it. So each further refusal keeps addresses away for longer.
+//
+// The fault may as well be the address's, so at first only that address stays away. The Node is blamed, and so
+// avoided by all, once another Node has accepted that address.
 type attachBackoff struct {
-	current *cache.Expiring
-	// recent outlasts current by retryWindow. A refusal after that is a new fault, not the same one again.
-	recent    *cache.Expiring
-	durations workqueue.TypedRateLimiter[string]
+	durations workqueue.TypedRateLimiter[refusal]
+
+	mu sync.Mutex
+	// until keeps each back-off for retryWindow past its end. A refusal after that is a new fault, not the same one again.
+	until map[refusal]time.Time
 }
 
-func newAttachBackoff() attachBackoff {
-	durations := workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstAttachBackoff, lastAttachBackoff)
-	return attachBackoff{cache.NewExpiring(), cache.NewExpiring(), durations}
+func newAttachBackoff() *attachBackoff {
+	return &attachBackoff{
+		durations: workqueue.NewTypedItemExponentialFailureRateLimiter[refusal](firstAttachBackoff, lastAttachBackoff),
+		until:     map[refusal]time.Time{},
+	}
 }
 
-// extend records a refusal. Those that come during a back-off count as one.
-func (b attachBackoff) extend(node string) {
-	if b.active(node) {
+// refused records a refusal. Those that come during a back-off count as one.
+func (b *attachBackoff) refused(r refusal) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.extend(r)
+}
+
+func (b *attachBackoff) extend(r refusal) {
+	if time.Now().Before(b.until[r]) {
 		return
 	}
-	if _, repeated := b.recent.Get(node); !repeated {
-		b.durations.Forget(node)
+	if time.Since(b.until[r]) > retryWindow {
+		b.durations.Forget(r)
 	}
-	duration := b.durations.When(node)
-	b.current.Set(node, true, duration)
-	b.recent.Set(node, true, duration+retryWindow)
+	b.until[r] = time.Now().Add(b.durations.When(r))
 }
 
-func (b attachBackoff) reset(node string) {
-	b.current.Delete(node)
-	b.durations.Forget(node)
+// accepted clears the Node, and blames the others that have refused the address.
+func (b *attachBackoff) accepted(node, addressID string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, r := range slices.Collect(maps.Keys(b.until)) {
+		switch {
+		case r.node == node && (r.addressID == "" || r.addressID == addressID):
+			b.forget(r)
+		case r.addressID == addressID && time.Now().Before(b.until[r]):
+			b.extend(refusal{node: r.node})
+		}
+	}
 }
 
-func (b attachBackoff) active(node string) bool {
-	// Each pass asks of every Node, and Get allocates.
-	if b.current.Len() == 0 {
-		return false
+func (b *attachBackoff) forget(r refusal) {
+	delete(b.until, r)
+	b.durations.Forget(r)
+}
+
+// active maps each address's ID to the Nodes that it must stay away from. Those under "" are for all addresses.
+func (b *attachBackoff) active() map[string][]string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	nodes := map[string][]string{}
+	for r, until := range b.until {
+		switch age := time.Since(until); {
+		case age < 0:
+			nodes[r.addressID] = append(nodes[r.addressID], r.node)
+		case age > retryWindow:
+			b.forget(r)
+		}
 	}
-	_, found := b.current.Get(node)
-	return found
+	return nodes
 }

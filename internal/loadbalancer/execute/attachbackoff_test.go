@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -8,13 +9,12 @@ import (
 
 func TestEachRefusalIsRememberedLonger(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newAttachBackoff()
+		b, r := newAttachBackoff(), refusal{"a", "web"}
 		expectTerm := func(want time.Duration) {
 			t.Helper()
 			start := time.Now()
-			// Several addresses refused together are one refusal.
-			s.extend("a")
-			for s.extend("a"); s.active("a"); {
+			b.refused(r)
+			for b.refused(r); len(b.active()) > 0; {
 				time.Sleep(time.Second)
 			}
 			if got := time.Since(start); got != want {
@@ -25,7 +25,20 @@ func TestEachRefusalIsRememberedLonger(t *testing.T) {
 		expectTerm(40 * time.Second)
 		time.Sleep(time.Minute)
 		expectTerm(20 * time.Second)
-		s.reset("a")
+		b.accepted("a", "web")
 		expectTerm(20 * time.Second)
 	})
+}
+
+func TestANodeIsBlamedOnlyOnceAnotherHasTakenTheAddress(t *testing.T) {
+	b := newAttachBackoff()
+	b.refused(refusal{"a", "web"})
+	b.accepted("b", "other")
+	if blamed := b.active()[""]; len(blamed) > 0 {
+		t.Errorf("one address's refusal keeps all from %v", blamed)
+	}
+	b.accepted("b", "web")
+	if blamed := b.active()[""]; !slices.Equal(blamed, []string{"a"}) {
+		t.Errorf("all addresses stay away from %v", blamed)
+	}
 }

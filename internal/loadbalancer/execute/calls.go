@@ -73,7 +73,7 @@ func (e *Executor) attach(ctx context.Context, api *oxideapi.Client, a *addresse
 	err := api.Addresses(a.Kind).Attach(ctx, a.ID, to.Instance.Id)
 	if err == nil {
 		e.Addresses.Edit(a.ID, func(a *oxideapi.Address) { a.InstanceID = to.Instance.Id })
-		e.attachBackoff.reset(to.Name)
+		e.attachBackoff.accepted(to.Name, a.ID)
 		return nil
 	}
 	now, readErr := e.reread(ctx, api, a)
@@ -87,7 +87,7 @@ func (e *Executor) attach(ctx context.Context, api *oxideapi.Client, a *addresse
 	case now.InstanceID != "":
 		return errOutdated
 	case oxideapi.IsRefused(err) || oxideapi.IsNotFound(err):
-		e.attachBackoff.extend(to.Name)
+		e.attachBackoff.refused(refusal{to.Name, a.ID})
 	}
 	return fmt.Errorf("attaching %s to Node %s: %w", a.IP, to.Name, err)
 }

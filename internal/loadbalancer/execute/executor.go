@@ -6,12 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
@@ -30,15 +33,14 @@ var errOutdated = errors.New("things changed since the plan was made")
 
 // Dependencies are what an Executor works with.
 type Dependencies struct {
-	ClusterID string
-	// MaxFinalizerWrites is how many Services get or lose their finalizer at once.
-	MaxFinalizerWrites int
-	Client             kubernetes.Interface
-	API                *oxideapi.Client
-	Inventory          *inventory.Inventory
-	Addresses          *addresses.Cache
-	Services           *ServiceCache
-	Events             *kube.Reporter
+	// MaxUpkeepWrites is how many Services have a finalizer or a condition written at once.
+	MaxUpkeepWrites int
+	Client          kubernetes.Interface
+	API             *oxideapi.Client
+	Inventory       *inventory.Inventory
+	Addresses       *addresses.Cache
+	Services        *ServiceCache
+	Events          *kube.Reporter
 	// Wake is sent when a job ends or the addresses have been listed, so that there is a new pass.
 	Wake kube.Signal
 }
@@ -46,21 +48,24 @@ type Dependencies struct {
 // Executor runs Actions in the background. Only one goroutine may call Jobs, Start and Wait.
 type Executor struct {
 	Dependencies
-	jobs            *jobs
-	statuses        *statusWriter
-	attachBackoff   attachBackoff
-	poolLookups     singleflight.Group
-	borrowing       sync.Mutex
-	finalizerWrites *semaphore.Weighted
-	// finalizerLimiter is apart from that of the statuses, so that a fight over the finalizer delays no failover.
-	finalizerLimiter writeLimiter
+	jobs          *jobs
+	statuses      *statusWriter
+	attachBackoff *attachBackoff
+	// ephemeralIPs maps an instance's ID to those that a move has found on it.
+	ephemeralIPs *cache.Expiring
+	poolLookups  singleflight.Group
+	claiming     sync.Mutex
+	// upkeepWrites bounds the writes of finalizers and conditions, so that a burst of them delays no failover.
+	upkeepWrites *semaphore.Weighted
+	// These are apart from the limiter of the statuses, so that a fight over a finalizer or a condition delays no failover.
+	finalizerLimiter, conditionLimiter writeLimiter
 }
 
 // New returns an Executor.
 func New(d Dependencies) *Executor {
 	return &Executor{
 		Dependencies: d, jobs: newJobs(d.Wake), statuses: newStatusWriter(d.Client, d.Services), attachBackoff: newAttachBackoff(),
-		finalizerWrites: semaphore.NewWeighted(int64(max(1, d.MaxFinalizerWrites))),
+		ephemeralIPs: cache.NewExpiring(), upkeepWrites: semaphore.NewWeighted(int64(max(1, d.MaxUpkeepWrites))),
 	}
 }
 
@@ -69,11 +74,26 @@ func New(d Dependencies) *Executor {
 func (e *Executor) Jobs() map[plan.JobKey]plan.Job {
 	e.statuses.limiter.forgetIdle()
 	e.finalizerLimiter.forgetIdle()
+	e.conditionLimiter.forgetIdle()
 	return e.jobs.collect()
 }
 
-// InAttachBackoff reports that Oxide recently refused to attach an address to the Node.
-func (e *Executor) InAttachBackoff(node string) bool { return e.attachBackoff.active(node) }
+// AttachRefusals returns the Nodes that no working address may be detached for, and those that single addresses must stay away from, by their IDs.
+func (e *Executor) AttachRefusals() (forAll sets.Set[string], byAddress map[string][]string) {
+	byAddress = e.attachBackoff.active()
+	return sets.New(byAddress[""]...), byAddress
+}
+
+// EphemeralIPs returns those that a recent move found on the instance.
+func (e *Executor) EphemeralIPs(instanceID string) []netip.Addr {
+	// Each pass asks of every Node, and Get allocates.
+	if e.ephemeralIPs.Len() == 0 {
+		return nil
+	}
+	stored, _ := e.ephemeralIPs.Get(instanceID)
+	ips, _ := stored.([]netip.Addr)
+	return ips
+}
 
 // Start starts the Result's Actions, and forgets the jobs that it no longer wants.
 func (e *Executor) Start(ctx context.Context, result plan.Result) {
@@ -97,12 +117,16 @@ func (e *Executor) run(ctx context.Context, action plan.Action) error {
 	case plan.WriteStatus:
 		_, err := e.statuses.write(ctx, action.Service, action.Ingress)
 		return err
+	case plan.Withdraw:
+		return e.statuses.withdraw(ctx, action.Service, action.Ingress)
+	case plan.WriteConditions:
+		return e.writeConditions(ctx, action)
 	case plan.Release:
 		return e.release(ctx, action)
 	case plan.Fence:
 		return e.fence(ctx, action.Node)
 	case plan.Restart:
-		return e.restart(ctx, action.Node)
+		return e.restart(ctx, action)
 	case plan.CancelRestart:
 		return e.cancelRestart(ctx, action.Node)
 	case plan.AddFinalizer:

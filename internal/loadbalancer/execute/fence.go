@@ -20,7 +20,7 @@ func (e *Executor) fence(ctx context.Context, n *plan.Node) error {
 	}
 	if ptr.Deref(instance.AutoRestartEnabled, false) {
 		// A stop cancels auto-restart, so we must start it again. Record that first, in case we crash.
-		if err := e.setRestartAnnotation(ctx, n, instance.Id); err != nil {
+		if err := e.recordRestart(ctx, n, instance.Id); err != nil {
 			return err
 		}
 	}
@@ -33,23 +33,25 @@ func (e *Executor) fence(ctx context.Context, n *plan.Node) error {
 	return err
 }
 
-// restart starts a fenced instance again, and then removes the annotation that asks for that.
-func (e *Executor) restart(ctx context.Context, n *plan.Node) error {
-	if n.Annotations[plan.RestartAnnotation] == n.Instance.Id {
-		instance, err := e.Inventory.Read(ctx, n.Instance.Id)
-		switch {
-		case err != nil:
-			return err
-		case instance == nil || instance.RunState == oxide.InstanceStateFailed || instance.RunState == oxide.InstanceStateStopping:
-			return errOutdated
-		case instance.RunState == oxide.InstanceStateStopped:
-			if err := e.API.StartInstance(ctx, instance.Id); err != nil {
-				return fmt.Errorf("starting fenced instance %s: %w", instance.Name, err)
-			}
-			e.Events.Note(n.Node, reasons.HolderRestarted, fmt.Sprintf("Started instance %s again, now that its addresses have left", instance.Name))
+// restart starts a fenced instance again, and then removes the record that asks for that.
+func (e *Executor) restart(ctx context.Context, action plan.Restart) error {
+	n := action.Node
+	instance, err := e.Inventory.Read(ctx, n.Instance.Id)
+	switch {
+	case err != nil:
+		return err
+	case instance == nil || instance.RunState == oxide.InstanceStateFailed || instance.RunState == oxide.InstanceStateStopping:
+		return errOutdated
+	case instance.RunState != oxide.InstanceStateStopped:
+	case action.Unproven:
+		e.Events.Warn(n.Node, reasons.RestartUnproven.Warningf("Instance %s is not started, since nothing shows that the CCM stopped it", instance.Name))
+	default:
+		if err := e.API.StartInstance(ctx, instance.Id); err != nil {
+			return fmt.Errorf("starting fenced instance %s: %w", instance.Name, err)
 		}
+		e.Events.Note(n.Node, reasons.HolderRestarted, fmt.Sprintf("Started instance %s again, now that its addresses have left", instance.Name))
 	}
-	return e.setRestartAnnotation(ctx, n, "")
+	return e.recordRestart(ctx, n, "")
 }
 
 func (e *Executor) cancelRestart(ctx context.Context, n *plan.Node) error {
@@ -60,14 +62,15 @@ func (e *Executor) cancelRestart(ctx context.Context, n *plan.Node) error {
 	if instance == nil || instance.RunState != oxide.InstanceStateFailed {
 		return errOutdated
 	}
-	return e.setRestartAnnotation(ctx, n, "")
+	return e.recordRestart(ctx, n, "")
 }
 
-func (e *Executor) setRestartAnnotation(ctx context.Context, n *plan.Node, instanceID string) error {
+func (e *Executor) recordRestart(ctx context.Context, n *plan.Node, instanceID string) error {
 	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
 	defer cancel()
 	var patch kube.NodePatch
 	patch.Annotations.Set(n.Annotations, plan.RestartAnnotation, instanceID)
+	patch.Labels.Set(n.Labels, plan.RestartLabel, instanceID)
 	_, err := patch.Apply(ctx, e.Client, n.Node)
 	return err
 }

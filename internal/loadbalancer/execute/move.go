@@ -18,6 +18,9 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
+// ephemeralIPsKeptFor is how long a Node stays ruled out for an ephemeral IP that its status does not show.
+const ephemeralIPsKeptFor = 10 * time.Minute
+
 // mover carries out one Move.
 type mover struct {
 	plan.Move
@@ -48,10 +51,12 @@ func (mv *mover) announce(ctx context.Context) error {
 func (mv *mover) move(ctx context.Context) error {
 	// After Oxide has refused a detach, retries do not list the Target again, or each would flap the status.
 	listTarget := mv.Planned || !mv.WasStuck
-	if len(mv.Detach) > 0 {
+	if len(mv.Detach)+len(mv.Private) > 0 {
 		if err := mv.check(ctx); err != nil {
 			return err
 		}
+	}
+	if len(mv.Detach) > 0 {
 		// This write proves that the status can follow the address. Without it, an API server outage
 		// would leave the address on a Node where kube-proxy does not expect it.
 		if err := mv.writeStatuses(ctx, statusOptions{withTarget: listTarget, evenIfUnchanged: true}); err != nil {
@@ -87,7 +92,7 @@ func (mv *mover) check(ctx context.Context) error {
 	}
 	if mv.Target != nil {
 		group.Go(func() error { return mv.checkTargetRuns(ctx) })
-		group.Go(func() error { return mv.checkTargetHasRoom(ctx) })
+		group.Go(func() error { return mv.checkTargetsAddresses(ctx) })
 	}
 	return group.Wait()
 }
@@ -112,8 +117,8 @@ func (mv *mover) checkTargetRuns(ctx context.Context) error {
 	return err
 }
 
-// checkTargetHasRoom counts ephemeral IPs too, which no list shows.
-func (mv *mover) checkTargetHasRoom(ctx context.Context) error {
+// checkTargetsAddresses looks at ephemeral IPs too, which no list shows. They take room, and would expose a private floating IP's ports.
+func (mv *mover) checkTargetsAddresses(ctx context.Context) error {
 	needed := 0
 	for _, a := range mv.Attach {
 		if a.Kind == oxideapi.FloatingIP {
@@ -124,11 +129,18 @@ func (mv *mover) checkTargetHasRoom(ctx context.Context) error {
 		return nil
 	}
 	external, err := mv.api.ExternalIPs(ctx, mv.Target.Instance.Id)
-	if err == nil && mv.Target.FloatingIPRoom(external.Others+len(external.Ephemeral)) < needed {
-		mv.executor.attachBackoff.extend(mv.Target.Name)
+	if err != nil {
+		return err
+	}
+	if mv.ExposedBy(external.Ephemeral) {
+		mv.executor.ephemeralIPs.Set(mv.Target.Instance.Id, external.Ephemeral, ephemeralIPsKeptFor)
 		return errOutdated
 	}
-	return err
+	if mv.Target.FloatingIPRoom(external.Others+len(external.Ephemeral)) < needed {
+		mv.executor.attachBackoff.refused(refusal{node: mv.Target.Name})
+		return errOutdated
+	}
+	return nil
 }
 
 // moveAddress takes one of the addresses to the Target.

@@ -6,15 +6,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 )
 
-// socket is a port on an address that several Services' statuses may have: a holder's private one, or a shared subnet.
-type socket struct {
-	ip       string
-	protocol corev1.Protocol
-	port     int32
-}
+// sockets maps an address that several Services' statuses may have, a holder's private one or a shared subnet, to ports on it.
+type sockets map[string]placement.Ports
 
 // portGuard is the last check that no two statuses have one port on one address. The plan sees to
 // that too, but a job may write long after its plan was made, and a later plan cannot call it back.
@@ -23,44 +21,62 @@ type portGuard struct {
 
 	mu sync.Mutex
 	// reserved are the sockets that writes under way are giving out.
-	reserved []socket
+	reserved []*sockets
 }
 
-// socketsIn returns what a status gives a Service, of the ports that it still has.
-func socketsIn(service *corev1.Service, entries plan.Ingress) (sockets []socket) {
+// socketsIn returns what a status gives a Service on the addresses that pass, of the ports that it still has.
+func socketsIn(service *corev1.Service, entries plan.Ingress, wanted func(ip string) bool) (found sockets) {
 	for _, entry := range entries {
-		for _, given := range entry.Ports {
-			if slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == given.Port && p.Protocol == given.Protocol }) {
-				sockets = append(sockets, socket{entry.IP, given.Protocol, given.Port})
-			}
+		if len(entry.Ports) == 0 || !wanted(entry.IP) {
+			continue
+		}
+		if found == nil {
+			found = sockets{}
+		}
+		found[entry.IP] = request.PortsIn(entry).Intersection(request.PortsOf(service))
+	}
+	return found
+}
+
+func (s sockets) overlap(other sockets) bool {
+	for ip, ports := range other {
+		if ports.Common(s[ip]) != 0 {
+			return true
 		}
 	}
-	return sockets
+	return false
 }
 
 // reserve fails if the entries give the Service a socket that another has, or is being given.
 // Otherwise no other Service gets those sockets until release, which must come after the write is in the cache.
 func (g *portGuard) reserve(service *corev1.Service, entries plan.Ingress) (release func(), err error) {
-	had := socketsIn(service, service.Status.LoadBalancer.Ingress)
-	gained := slices.DeleteFunc(socketsIn(service, entries), func(s socket) bool { return slices.Contains(had, s) })
+	everyIP := func(string) bool { return true }
+	gained := socketsIn(service, entries, everyIP)
+	for ip, had := range socketsIn(service, service.Status.LoadBalancer.Ingress, everyIP) {
+		if more := gained[ip].Without(had); len(more) > 0 {
+			gained[ip] = more
+		} else {
+			delete(gained, ip)
+		}
+	}
 	if len(gained) == 0 {
 		return func() {}, nil
 	}
-	isGained := func(s socket) bool { return slices.Contains(gained, s) }
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if slices.ContainsFunc(g.reserved, isGained) {
+	if slices.ContainsFunc(g.reserved, func(other *sockets) bool { return gained.overlap(*other) }) {
 		return nil, errOutdated
 	}
+	gains := func(ip string) bool { return gained[ip] != nil }
 	for _, other := range g.services() {
-		if other.UID != service.UID && slices.ContainsFunc(socketsIn(other, other.Status.LoadBalancer.Ingress), isGained) {
+		if other.UID != service.UID && gained.overlap(socketsIn(other, other.Status.LoadBalancer.Ingress, gains)) {
 			return nil, errOutdated
 		}
 	}
-	g.reserved = append(g.reserved, gained...)
+	g.reserved = append(g.reserved, &gained)
 	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.reserved = slices.DeleteFunc(g.reserved, isGained)
+		g.reserved = slices.DeleteFunc(g.reserved, func(s *sockets) bool { return s == &gained })
 	}, nil
 }

@@ -28,9 +28,8 @@ func (e *Executor) release(ctx context.Context, r plan.Release) error {
 	if a.InstanceID != "" && a.InstanceID != r.Address.InstanceID {
 		return errOutdated
 	}
-	if r.Retain && !a.Mark.Retain {
-		mark := ownership.AddressMark{ClusterID: e.ClusterID, Owner: r.Owner, Retain: true}
-		if err := e.setDescription(ctx, a, mark.AddTo(a.Description)); err != nil {
+	if r.Kept() && r.Keep != a.Mark {
+		if err := e.setDescription(ctx, a, r.Keep.AddTo(a.Description)); err != nil {
 			return err
 		}
 	}
@@ -39,20 +38,24 @@ func (e *Executor) release(ctx context.Context, r plan.Release) error {
 			return err
 		}
 	}
-	outcome := "Kept"
+	var outcome string
 	switch {
+	case r.Keep.Orphaned():
+		outcome = "Orphaned"
+	case r.Kept():
+		outcome = "Kept"
 	case a.Mark.Borrowed:
 		// The SDK cannot send an empty description.
 		outcome, err = "Gave back", e.setDescription(ctx, a, cmp.Or(ownership.WithoutMark(a.Description), " "))
-	case !r.Retain:
+	default:
 		outcome, err = "Deleted", e.delete(ctx, a)
 	}
 	if err != nil {
 		return err
 	}
 	klog.InfoS("Released an address", "outcome", outcome, "ip", a.IP, "name", a.Name, "owner", r.Owner)
-	e.note(r.DeletingServices, reasons.AddressReleased, fmt.Sprintf("%s %s %s (%s)", outcome, a.Kind, a.IP, a.Name))
-	if len(r.DeletingServices) == 0 && !r.Replaced {
+	e.note(r.Services, reasons.AddressReleased, fmt.Sprintf("%s %s %s (%s)", outcome, a.Kind, a.IP, a.Name))
+	if r.Expired() {
 		orphansCollected.Inc()
 	}
 	return nil
@@ -61,7 +64,8 @@ func (e *Executor) release(ctx context.Context, r plan.Release) error {
 // confirmUnused asks the API server itself, since a stale cache must not cost anyone an address.
 func (e *Executor) confirmUnused(ctx context.Context, r plan.Release) error {
 	var options metav1.ListOptions
-	if !r.Owner.Shared {
+	// Any Service of the namespace may just have named an orphan.
+	if !r.Owner.Shared && !r.Expired() {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", r.Owner.Name).String()
 	}
 	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
@@ -73,7 +77,7 @@ func (e *Executor) confirmUnused(ctx context.Context, r plan.Release) error {
 	for i := range services.Items {
 		service := &services.Items[i]
 		asked, _ := request.Parse(service)
-		asksForIt := !r.Replaced && asked.Owner(service) == r.Owner
+		asksForIt := (!r.Replaced && asked.Owner(service) == r.Owner) || (r.Expired() && asked.NamesAddress(r.Address.Address))
 		publishesIt := slices.ContainsFunc(service.Status.LoadBalancer.Ingress, func(entry corev1.LoadBalancerIngress) bool {
 			return entry.IP == r.Address.IP.String()
 		})

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// oursIndex files the Services that concern us under its own name, so that a pass need not look at the rest.
+	// oursIndex files the Services that matter to us under its own name, so that a pass need not look at the rest.
 	oursIndex = "oxide-load-balancer"
 	// maxUnseenWrites is how far the informer may fall behind our writes before a pass plans from an old status.
 	maxUnseenWrites = 8192
@@ -26,7 +26,7 @@ type ServiceCache struct {
 // NewServiceCache must be called before the informer starts.
 func NewServiceCache(informer cache.TypedSharedIndexInformer[*corev1.Service]) (*ServiceCache, error) {
 	err := informer.AddTypedIndexers(cache.TypedIndexers[*corev1.Service]{oursIndex: func(service *corev1.Service) ([]string, error) {
-		if request.Concerns(service) {
+		if request.Matters(service) {
 			return []string{oursIndex}, nil
 		}
 		return nil, nil
@@ -35,7 +35,7 @@ func NewServiceCache(informer cache.TypedSharedIndexInformer[*corev1.Service]) (
 	return &ServiceCache{cache.NewIntegerResourceVersionMutationCacheWithOptions(klog.Background(), informer.GetStore(), options)}, err
 }
 
-// List returns the latest known version of each Service that concerns us.
+// List returns the latest known version of each Service that matters to us.
 func (c *ServiceCache) List() []*corev1.Service {
 	// The only error is that of an unknown index.
 	objects, _ := c.cache.ByIndex(oursIndex, oursIndex)
@@ -48,5 +48,14 @@ func (c *ServiceCache) List() []*corev1.Service {
 	return services
 }
 
-// wrote records the API server's reply to one of our writes.
-func (c *ServiceCache) wrote(service *corev1.Service) { c.cache.Mutation(service) }
+// saw records the API server's reply to one of our calls.
+func (c *ServiceCache) saw(service *corev1.Service) { c.cache.Mutation(service) }
+
+// latest returns the latest known version of a Service, which may be the one given.
+func (c *ServiceCache) latest(service *corev1.Service) *corev1.Service {
+	object, _, _ := c.cache.GetByKey(cache.MetaObjectToName(service).String())
+	if known, ok := object.(*corev1.Service); ok && known.UID == service.UID {
+		return known
+	}
+	return service
+}

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 )
@@ -24,6 +24,8 @@ type servicePatch struct {
 		LoadBalancer struct {
 			Ingress plan.Ingress `json:"ingress"`
 		} `json:"loadBalancer"`
+		// Conditions replaces the list unless nil.
+		Conditions []metav1.Condition `json:"conditions,omitzero"`
 	} `json:"status"`
 }
 
@@ -32,13 +34,34 @@ func newServicePatch(service *corev1.Service, entries plan.Ingress) (patch servi
 	return patch
 }
 
-// apply writes to the status subresource, which takes finalizers too. So the CCM needs no right to edit a Service's spec.
-func (p servicePatch) apply(ctx context.Context, client kubernetes.Interface, service *corev1.Service) (*corev1.Service, error) {
-	data, err := json.Marshal(p)
+// apply writes a patch. After a conflict it reads the Service into the cache, since a watch that has stalled would never bring the newer version.
+func (w *statusWriter) apply(ctx context.Context, service *corev1.Service, patch servicePatch) (*corev1.Service, error) {
+	data, err := json.Marshal(patch)
 	if err != nil {
 		return nil, err
 	}
+	written, err := w.send(ctx, service, types.MergePatchType, data)
+	if apierrors.IsConflict(err) {
+		w.readLive(ctx, service)
+	}
+	return written, err
+}
+
+// send writes to the status subresource, which takes finalizers too. So the CCM needs no right to edit a Service's spec.
+func (w *statusWriter) send(ctx context.Context, service *corev1.Service, kind types.PatchType, data []byte) (*corev1.Service, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
 	defer cancel()
-	return client.CoreV1().Services(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, data, metav1.PatchOptions{}, "status")
+	written, err := w.client.CoreV1().Services(service.Namespace).Patch(ctx, service.Name, kind, data, metav1.PatchOptions{}, "status")
+	if err == nil {
+		w.services.saw(written)
+	}
+	return written, err
+}
+
+func (w *statusWriter) readLive(ctx context.Context, service *corev1.Service) {
+	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
+	defer cancel()
+	if live, err := w.client.CoreV1().Services(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{}); err == nil {
+		w.services.saw(live)
+	}
 }

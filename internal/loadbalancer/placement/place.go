@@ -4,29 +4,38 @@ import (
 	"cmp"
 	"hash/crc32"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 type placer struct {
+	now   time.Time
 	all   []Node
 	nodes map[string]*Node
 	// groupsOn has, for each Node, the Groups that are there already, oldest first, and then those sent there by this placement.
 	groupsOn map[string][]*groupState
 	// taken is the room on each Node that this placement has given out.
 	taken map[string]room
+	// immovable are the Groups that have been found to have no other good Node.
+	immovable sets.Set[*groupState]
 }
 
 type room struct{ nat, routed int }
 
 // Place returns a Decision for each Group. Groups come oldest first.
-func Place(nodes []Node, groups []Group, reserved func(Port) bool) []Decision {
-	p := &placer{all: nodes, nodes: make(map[string]*Node, len(nodes)), groupsOn: map[string][]*groupState{}, taken: map[string]room{}}
+func Place(nodes []Node, groups []Group, now time.Time) []Decision {
+	p := &placer{
+		now: now, all: nodes, nodes: make(map[string]*Node, len(nodes)),
+		groupsOn: map[string][]*groupState{}, taken: map[string]room{}, immovable: sets.New[*groupState](),
+	}
 	for i := range nodes {
 		p.nodes[nodes[i].Name] = &nodes[i]
 	}
 	decisions := make([]Decision, len(groups))
 	var open []*groupState
 	for i := range groups {
-		g := newGroupState(&groups[i], &decisions[i])
+		g := newGroupState(&groups[i], &decisions[i], i)
 		for _, node := range g.nodes {
 			if p.wrongMachine(node) {
 				// Even if the address has nowhere to go, it must not lead to a stranger's VM.
@@ -35,8 +44,8 @@ func Place(nodes []Node, groups []Group, reserved func(Port) bool) []Decision {
 				p.groupsOn[node] = append(p.groupsOn[node], g)
 			}
 		}
-		if r := slices.IndexFunc(g.Ports, reserved); r >= 0 && g.takesHolderPorts() {
-			decisions[i] = Decision{Reason: PortReserved, NoBetterNode: true, WithdrawFrom: g.nodes, ConflictPort: g.Ports[r]}
+		if g.ReservedPort != 0 && (len(g.Addresses) == 0 || g.natFamilies() != 0) {
+			decisions[i] = Decision{Reason: PortReserved, NoBetterNode: true, WithdrawFrom: g.nodes, Conflict: Conflict{Port: g.ReservedPort}}
 		} else if len(g.Addresses) > 0 {
 			open = append(open, g)
 		}
@@ -60,6 +69,11 @@ func Place(nodes []Node, groups []Group, reserved func(Port) bool) []Decision {
 		p.decide(g)
 		p.reserve(g)
 	}
+	for _, g := range open {
+		if g.Dark && g.decision.NoBetterNode {
+			p.makeRoom(g)
+		}
+	}
 	for i := range decisions {
 		slices.Sort(decisions[i].WithdrawFrom)
 	}
@@ -79,10 +93,10 @@ func (p *placer) decide(g *groupState) {
 	}
 	holder, holderGrade, reason := p.best(g, g.Attached)
 	listed, listedGrade, listedReason := p.best(g, slices.DeleteFunc(slices.Clone(g.nodes), func(node string) bool {
-		_, listed := g.StatusPorts[node]
+		_, listed := g.Listed[node]
 		return !listed
 	}))
-	_, holderListed := g.StatusPorts[holder]
+	_, holderListed := g.Listed[holder]
 	switch {
 	case holder == "" && listed != "":
 		reason = cmp.Or(listedReason, Drift)
@@ -97,37 +111,45 @@ func (p *placer) decide(g *groupState) {
 			return
 		}
 	}
-	d.Node, d.Reason = holder, reason
 	if holder != "" && holderGrade == good {
+		d.Node = holder
 		return
 	}
-	better := p.choose(g, holder, holderGrade)
-	if why := p.reasonToReturn(g); why != "" && holder == "" && (better == "" || p.nodes[better].AttachBackoff) {
-		d.Node, d.Reason, d.NoBetterNode = g.MovingFrom, why, true
-		if better != "" {
-			d.RuledOut = []Reason{Unavailable}
-		}
+	better := p.choose(g, holder, min(holderGrade, unfit))
+	if holder == "" && (better == "" || g.backsOffFrom(p.nodes[better])) && p.returnToFormerHolder(g, better != "") {
 		return
 	}
 	if better != "" {
-		d.Node, d.RuledOut = better, nil
+		d.Node, d.Reason, d.RuledOut, d.RetryAt = better, reason, nil, time.Time{}
 		return
 	}
-	d.NoBetterNode = true
+	if node := p.nodes[holder]; node != nil {
+		d.TakesNoMore = holderGrade == dead || p.attachRefusal(g, node) == Full || p.firstObstacle(g, node).reason != ""
+	} else if g.Endpoints != nil && g.Endpoints.Len() == 0 {
+		anywhere := *g.Group
+		anywhere.Endpoints = nil
+		d.LacksOnlyEndpoint = p.choose(g.trial(anywhere), "", unfit) != ""
+	}
+	d.Node, d.Reason, d.NoBetterNode = holder, reason, true
 }
 
-// reasonToReturn covers a move whose target refused the addresses after they were detached. If the Node
-// that they left is alive and can take them back, it returns why they left it; otherwise "".
-func (p *placer) reasonToReturn(g *groupState) Reason {
-	node := p.nodes[g.MovingFrom]
-	if node == nil || node.InTransition || node.AttachBackoff || g.withdrawnFrom(g.MovingFrom) || p.attachRefusal(g, node) != "" {
-		return ""
+// returnToFormerHolder covers a move whose target died or refused the addresses after they were detached. They go
+// back to a Node that they left, if that is unfit but would serve them. After a restart only the status knows that Node.
+func (p *placer) returnToFormerHolder(g *groupState, othersRefused bool) bool {
+	for _, name := range append([]string{g.MovingFrom}, g.nodes...) {
+		node := p.nodes[name]
+		if node == nil || node.InTransition || g.backsOffFrom(node) || g.withdrawnFrom(name) || g.lacksEndpointOn(name) {
+			continue
+		}
+		if nodeGrade, why := p.gradeAlone(g, node); nodeGrade == unfit && p.attachRefusal(g, node) == "" && p.firstObstacle(g, node).reason == "" {
+			d := g.decision
+			if d.Node, d.Reason, d.NoBetterNode = name, why, true; othersRefused {
+				d.RuledOut = []Reason{Unavailable}
+			}
+			return true
+		}
 	}
-	_, other := p.portUser(g, g.MovingFrom, g.portsOn(g.MovingFrom))
-	if nodeGrade, why := p.gradeAsHolder(g, node); nodeGrade == unfit && other == nil {
-		return why
-	}
-	return ""
+	return false
 }
 
 // best returns the best of the named Nodes, leaving out those from which the Group is withdrawn.
@@ -143,10 +165,10 @@ func (p *placer) best(g *groupState, names []string) (name string, nodeGrade gra
 	return name, nodeGrade, reason
 }
 
-// choose returns the best destination that beats the holder, and notes what ruled others out.
-func (p *placer) choose(g *groupState, holder string, holderGrade grade) (chosen string) {
-	from, toBeat := p.nodes[holder], min(holderGrade, unfit)
-	var best [5]uint32
+// choose returns the best destination of a better grade than toBeat, and notes what ruled others out.
+func (p *placer) choose(g *groupState, holder string, toBeat grade) (chosen string) {
+	from := p.nodes[holder]
+	var best [6]int64
 	salt := crc32.ChecksumIEEE([]byte(g.ID))
 	for i := range p.all {
 		node := &p.all[i]
@@ -160,11 +182,17 @@ func (p *placer) choose(g *groupState, holder string, holderGrade grade) (chosen
 			}
 			continue
 		}
-		// The lowest score wins. In order of weight: no recent trouble, the better grade, a Node that is in
-		// the status already (which finishes a move that was begun), the fewest Groups, and a hash to spread ties.
-		score := [...]uint32{
-			bit(node.AttachBackoff || node.LeaseOverdue), uint32(nodeGrade), bit(!slices.Contains(g.nodes, node.Name)), uint32(len(p.groupsOn[node.Name])),
-			(crc32.ChecksumIEEE([]byte(node.Name)) ^ salt) * 0x9e3779b1,
+		// The lowest score wins.
+		score := [...]int64{
+			bit(g.backsOffFrom(node) || node.LeaseOverdue),
+			int64(nodeGrade),
+			// A Node that is in the status already finishes a move that was begun.
+			bit(!slices.Contains(g.nodes, node.Name)),
+			int64(len(p.groupsOn[node.Name])),
+			// A rollout has finished with the Node that came last, so the address will not have to move again.
+			-node.AvailableSince.Unix(),
+			// A hash spreads ties.
+			int64((crc32.ChecksumIEEE([]byte(node.Name)) ^ salt) * 0x9e3779b1),
 		}
 		if order := slices.Compare(score[:], best[:]); chosen == "" || order < 0 || (order == 0 && node.Name < chosen) {
 			chosen, best = node.Name, score
@@ -187,7 +215,7 @@ func (p *placer) reserve(g *groupState) {
 	p.taken[node] = room{p.taken[node].nat + nat, p.taken[node].routed + routed}
 }
 
-func bit(b bool) uint32 {
+func bit(b bool) int64 {
 	if b {
 		return 1
 	}

@@ -4,22 +4,29 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-func tcp(numbers ...int32) (ports []Port) {
+var now = time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func tcp(numbers ...int32) PortsByFamily {
+	var ports []Port
 	for _, number := range numbers {
-		ports = append(ports, Port{"TCP", number})
+		ports = append(ports, NewPort(corev1.ProtocolTCP, number))
 	}
-	return ports
+	return NewPorts(ports...).In(BothFamilies)
 }
 
-func reserved(port Port) bool { return port == Port{"TCP", 22} }
+func udp(number int32) PortsByFamily {
+	return Ports{NewPort(corev1.ProtocolUDP, number)}.In(BothFamilies)
+}
 
 func node(name string, edits ...func(*Node)) Node {
-	n := Node{Name: name, IPv4: true, NATRoom: 32, RoutedRoom: 32}
+	n := Node{Name: name, Families: IPv4, NATRoom: 32, RoutedRoom: 32}
 	for _, edit := range edits {
 		edit(&n)
 	}
@@ -28,15 +35,16 @@ func node(name string, edits ...func(*Node)) Node {
 
 func fault(reason Reason) func(*Node) { return func(n *Node) { n.Fault = reason } }
 
-// group is served on the holder, unless that is "".
-func group(id, holder string, ports []Port, edits ...func(*Group)) Group {
-	c := Group{ID: id, Ports: ports, Addresses: []Address{{NAT: true, On: holder}}}
+// group has an IPv4 floating IP, and is served on the holder unless that is "". Its namespace is its own.
+func group(id, holder string, ports PortsByFamily, edits ...func(*Group)) Group {
+	c := Group{ID: id, Namespace: id, Ports: ports, Addresses: []Address{{Family: IPv4, NAT: true, On: holder}}, Dark: holder == "", Published: holder != ""}
 	if holder != "" {
-		c.Attached, c.StatusPorts = []string{holder}, map[string][]Port{holder: ports}
+		c.Attached, c.Listed = []string{holder}, map[string]Listing{holder: {IPv4, ports.Only(IPv4)}}
 	}
 	for _, edit := range edits {
 		edit(&c)
 	}
+	c.ReservedPort = c.Ports.Common(tcp(22))
 	return c
 }
 
@@ -44,6 +52,9 @@ func summary(d Decision) string {
 	text := fmt.Sprintf("%s/%s", d.Node, d.Reason)
 	if d.NoBetterNode {
 		text += " no better"
+	}
+	if d.AwaitsRoom {
+		text += " awaits room"
 	}
 	if len(d.WithdrawFrom) > 0 {
 		text += fmt.Sprint(" withdrawn", d.WithdrawFrom)
@@ -53,15 +64,11 @@ func summary(d Decision) string {
 
 func TestPlace(t *testing.T) {
 	editedTo := func(ports ...int32) func(*Group) { return func(c *Group) { c.Ports = tcp(ports...) } }
-	inherited := func(c *Group) { c.StatusPorts = map[string][]Port{c.Attached[0]: nil} }
-	routed := func(c *Group) { c.Addresses[0].NAT, c.StatusPorts = false, nil }
-	for name, test := range map[string]struct {
-		nodes  []Node
-		groups []Group
-		want   []string
-	}{
+	inherited := func(c *Group) { c.Listed = map[string]Listing{c.Attached[0]: {Families: IPv4}} }
+	routed := func(c *Group) { c.Addresses[0].NAT, c.Listed = false, nil }
+	placements{
 		"a taken port leaves a Service waiting": {
-			[]Node{node("a")}, []Group{group("1", "", tcp(443)), group("2", "", tcp(443)), group("3", "", []Port{{"UDP", 443}})},
+			[]Node{node("a")}, []Group{group("1", "", tcp(443)), group("2", "", tcp(443)), group("3", "", udp(443))},
 			[]string{"a/", "/ no better", "a/"}},
 		"a new address goes to the emptier Node": {
 			[]Node{node("a"), node("b")}, []Group{group("1", "a", tcp(1)), group("2", "a", tcp(2)), group("3", "", tcp(3))},
@@ -107,9 +114,9 @@ func TestPlace(t *testing.T) {
 			[]Group{group("1", "", tcp(1), func(c *Group) { c.MovingFrom = "a" }), group("2", "", tcp(2))},
 			[]string{"a/excluded no better", "b/"}},
 		"family, selector and endpoints each narrow the choice": {
-			[]Node{node("a"), node("b", func(n *Node) { n.IPv6 = true }), node("c", func(n *Node) { n.Labels = labels.Set{"edge": "yes"} }), node("d")},
+			[]Node{node("a"), node("b", func(n *Node) { n.Families = BothFamilies }), node("c", func(n *Node) { n.Labels = labels.Set{"edge": "yes"} }), node("d")},
 			[]Group{
-				group("1", "", tcp(1), func(c *Group) { c.Addresses = append(c.Addresses, Address{IPv6: true, NAT: true}) }),
+				group("1", "", tcp(1), func(c *Group) { c.Addresses = append(c.Addresses, Address{Family: IPv6, NAT: true}) }),
 				group("2", "a", tcp(2), func(c *Group) { c.Selectors = []labels.Selector{labels.SelectorFromSet(labels.Set{"edge": "yes"})} }),
 				group("3", "a", tcp(3), func(c *Group) { c.Endpoints = sets.New("d") }),
 				group("4", "a", tcp(4), func(c *Group) { c.Endpoints = sets.New[string]() }),
@@ -129,10 +136,22 @@ func TestPlace(t *testing.T) {
 		"a group moves to where a waiting member's port is free": {
 			[]Node{node("a"), node("b")}, []Group{group("1", "a", tcp(1)), group("2", "a", tcp(2), func(c *Group) { c.WaitingPorts = tcp(1) })},
 			[]string{"a/", "b/port_conflict"}},
-	} {
+	}.check(t)
+}
+
+// placements maps what a rule says to an example of it.
+type placements map[string]struct {
+	nodes  []Node
+	groups []Group
+	// want has a summary of each Decision.
+	want []string
+}
+
+func (table placements) check(t *testing.T) {
+	for name, test := range table {
 		t.Run(name, func(t *testing.T) {
 			var got []string
-			for _, decision := range Place(test.nodes, test.groups, reserved) {
+			for _, decision := range Place(test.nodes, test.groups, now) {
 				got = append(got, summary(decision))
 			}
 			if !slices.Equal(got, test.want) {
@@ -150,9 +169,9 @@ func TestAWinnerWaitsUntilTheLoserHasLetGo(t *testing.T) {
 	}{
 		"under way":     {group("2", "", tcp(81), func(c *Group) { c.MovingTo = "a" }), true},
 		"still listed":  {group("2", "a", tcp(81), func(c *Group) { c.Ports = tcp(80, 81) }), true},
-		"only attached": {group("2", "a", tcp(81), func(c *Group) { c.StatusPorts = nil }), false},
+		"only attached": {group("2", "a", tcp(81), func(c *Group) { c.Listed = nil }), false},
 	} {
-		if d := Place([]Node{node("a")}, []Group{winner, test.loser}, reserved)[0]; d.Node != "a" || d.WaitForWithdrawal != test.want {
+		if d := Place([]Node{node("a")}, []Group{winner, test.loser}, now)[0]; d.Node != "a" || d.WaitForWithdrawal != test.want {
 			t.Errorf("with the loser %s, the winner gets %+v", name, d)
 		}
 	}
@@ -168,6 +187,6 @@ func BenchmarkPlace(b *testing.B) {
 		groups = append(groups, group(fmt.Sprint(i), "", tcp(443)))
 	}
 	for b.Loop() {
-		Place(nodes, groups, reserved)
+		Place(nodes, groups, now)
 	}
 }

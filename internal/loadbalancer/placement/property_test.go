@@ -23,20 +23,20 @@ type cluster struct {
 
 func (c *cluster) newNode() {
 	c.serial++
-	c.nodes = append(c.nodes, Node{Name: fmt.Sprint("n", c.serial), IPv4: true, IPv6: c.IntN(2) == 0, Labels: labels.Set{"tier": fmt.Sprint(c.IntN(2))}})
+	c.nodes = append(c.nodes, Node{Name: fmt.Sprint("n", c.serial), Families: IPv4 | IPv6*Families(c.IntN(2)), Labels: labels.Set{"tier": fmt.Sprint(c.IntN(2))}})
 }
 
-func (c *cluster) ports() []Port {
-	choices := append(tcp(22, 80, 80, 443, 443, 53, 8080, 8443), Port{"UDP", 53})
-	return slices.Compact([]Port{choices[c.IntN(len(choices))], choices[1+c.IntN(len(choices)-1)]})
+func (c *cluster) ports() PortsByFamily {
+	choices := []PortsByFamily{tcp(22), tcp(80), tcp(80), tcp(443), tcp(443), tcp(53), tcp(8080), tcp(8443), udp(53)}
+	return choices[c.IntN(len(choices))].Union(choices[1+c.IntN(len(choices)-1)])
 }
 
 func (c *cluster) newGroup() {
 	c.serial++
 	nat := c.IntN(5) > 0
-	group := Group{ID: fmt.Sprint("s", c.serial), Ports: c.ports(), Addresses: []Address{{NAT: nat}}}
+	group := Group{ID: fmt.Sprint("s", c.serial), Namespace: fmt.Sprint(c.IntN(2)), Ports: c.ports(), Addresses: []Address{{Family: IPv4, NAT: nat, Private: nat && c.IntN(6) == 0}}}
 	if c.IntN(4) == 0 {
-		group.Addresses = append(group.Addresses, Address{NAT: nat, IPv6: true})
+		group.Addresses = append(group.Addresses, Address{Family: IPv6, NAT: nat})
 	}
 	if c.IntN(4) == 0 {
 		group.Selectors = []labels.Selector{labels.SelectorFromSet(labels.Set{"tier": "1"})}
@@ -95,17 +95,21 @@ func (c *cluster) countRoom() {
 
 // suits reports whether the Node could serve the Group, ports and room aside.
 func suits(n Node, group Group) bool {
-	return (n.Fault == "" || n.Fault == Draining) && (n.IPv6 || len(group.Addresses) == 1) &&
+	return (n.Fault == "" || n.Fault == Draining) && (n.Families == BothFamilies || len(group.Addresses) == 1) &&
 		(group.Endpoints == nil || group.Endpoints.Has(n.Name)) && (group.Selectors == nil || group.Selectors[0].Matches(n.Labels))
 }
 
-// conflicts reports whether another Group's status has one of the Group's ports on the Node.
+// conflicts reports whether another Group's status has one of the Group's ports on the Node, or only one of the two is private.
 func (c *cluster) conflicts(group Group, node string) bool {
 	return group.Addresses[0].NAT && slices.ContainsFunc(c.groups, func(other Group) bool {
-		_, listed := other.StatusPorts[node]
-		_, shared := CommonPort(group.Ports, other.Ports)
-		return listed && shared && other.ID != group.ID
+		_, listed := other.Listed[node]
+		mixed := other.Addresses[0].Private != group.Addresses[0].Private
+		return listed && (mixed || group.Ports.Common(other.Ports) != 0) && other.ID != group.ID
 	})
+}
+
+func (c *cluster) onlyTheDarkAreOn(node string, group Group) bool {
+	return !slices.ContainsFunc(c.groups, func(other Group) bool { return other.ID != group.ID && other.Addresses[0].On == node && !other.Dark })
 }
 
 func (c *cluster) node(name string) Node {
@@ -113,42 +117,51 @@ func (c *cluster) node(name string) Node {
 }
 
 func forbidden(group Group) bool {
-	return group.Addresses[0].NAT && slices.ContainsFunc(group.Ports, reserved)
+	return group.Addresses[0].NAT && group.Ports.Common(tcp(22)) != 0
 }
 
 // step places once and obeys. It reports whether anything changed.
 func (c *cluster) step(t *testing.T) (changed bool) {
 	c.countRoom()
-	decisions := Place(c.nodes, c.groups, reserved)
+	for i := range c.groups {
+		g := &c.groups[i]
+		holder := g.Addresses[0].On
+		g.ReservedPort, g.Published = g.Ports.Common(tcp(22)), g.Published || holder != ""
+		g.Dark = holder == "" || c.node(holder).Fault.Dead() || (g.Endpoints != nil && !g.Endpoints.Has(holder))
+	}
+	decisions := Place(c.nodes, c.groups, now)
 	shuffled := slices.Clone(c.nodes)
 	c.Shuffle(len(shuffled), reflect.Swapper(shuffled))
-	if again := Place(shuffled, c.groups, reserved); !reflect.DeepEqual(decisions, again) {
+	if again := Place(shuffled, c.groups, now); !reflect.DeepEqual(decisions, again) {
 		t.Fatalf("the order of the Nodes matters:\n%+v\n%+v", decisions, again)
 	}
+	someAwaitRoom := slices.ContainsFunc(decisions, func(d Decision) bool { return d.AwaitsRoom })
 	for i, d := range decisions {
 		group := c.groups[i]
 		holder := group.Addresses[0].On
-		if d.Node != holder && d.Node != "" && (!suits(c.node(d.Node), group) || c.node(d.Node).InTransition) {
+		_, listed := group.Listed[d.Node]
+		returns := holder == "" && listed && d.NoBetterNode && !c.node(d.Node).Fault.Dead()
+		if d.Node != holder && d.Node != "" && !returns && (!suits(c.node(d.Node), group) || c.node(d.Node).InTransition) {
 			t.Fatalf("%+v is sent to unfit %+v", group, c.node(d.Node))
 		}
 		if holder == "" || d.Node == holder {
 			continue
 		}
-		_, unedited := group.StatusPorts[holder]
-		unedited = unedited && slices.Equal(group.StatusPorts[holder], group.Ports)
-		mayBeWithdrawn := forbidden(group) || !unedited && c.conflicts(group, holder)
+		unedited := slices.Equal(group.Listed[holder].Ports.V4, group.Ports.V4)
+		makesRoom := someAwaitRoom && (group.Dark || d.Node != "")
+		mayBeWithdrawn := forbidden(group) || makesRoom || !unedited && c.conflicts(group, holder)
 		if healthy := suits(c.node(holder), group) && c.node(holder).Fault == ""; !mayBeWithdrawn && (healthy || d.Node == "") {
 			t.Fatalf("needless move of %+v: %+v", group, d)
 		}
 	}
 	for i, d := range decisions {
 		group := &c.groups[i]
-		holder, listed := group.Addresses[0].On, group.StatusPorts
+		holder, listed := group.Addresses[0].On, group.Listed
 		attach(group, d.Node)
-		if group.StatusPorts = nil; d.Node != "" && group.Addresses[0].NAT {
-			group.StatusPorts = map[string][]Port{d.Node: group.Ports}
+		if group.Listed = nil; d.Node != "" && group.Addresses[0].NAT {
+			group.Listed = map[string]Listing{d.Node: {group.natFamilies(), group.Ports.Only(group.natFamilies())}}
 		}
-		changed = changed || d.Node != holder || !reflect.DeepEqual(listed, group.StatusPorts)
+		changed = changed || d.Node != holder || !reflect.DeepEqual(listed, group.Listed)
 	}
 	c.checkSafe(t)
 	return changed
@@ -179,6 +192,9 @@ func (c *cluster) checkSettled(t *testing.T) {
 			if suits(n, group) && n.Fault == "" && !n.InTransition && room >= len(group.Addresses) && !c.conflicts(group, n.Name) {
 				t.Fatalf("%+v waits although %+v would do", group, n)
 			}
+			if suits(n, group) && n.Fault == "" && !n.InTransition && room >= len(group.Addresses) && group.Dark && group.Published && c.onlyTheDarkAreOn(n.Name, group) {
+				t.Fatalf("%+v is kept dark by Groups that are dark on %s", group, n.Name)
+			}
 		}
 	}
 }
@@ -195,7 +211,7 @@ func TestRandomClustersShareNoPortPassNoLimitAndMoveNothingNeedlessly(t *testing
 			}
 			for range 40 {
 				for rounds := 0; c.step(t); rounds++ {
-					if rounds > len(c.groups)+1 {
+					if rounds > 2*len(c.groups)+1 {
 						t.Fatal("placement does not settle")
 					}
 				}

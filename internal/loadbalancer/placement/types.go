@@ -3,30 +3,11 @@
 package placement
 
 import (
-	"fmt"
-	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
-
-// Port is a Service port.
-type Port struct {
-	Protocol string
-	Number   int32
-}
-
-func (p Port) String() string { return fmt.Sprintf("%s/%d", p.Protocol, p.Number) }
-
-// CommonPort returns a port that is in both lists.
-func CommonPort(a, b []Port) (Port, bool) {
-	for _, port := range a {
-		if slices.Contains(b, port) {
-			return port, true
-		}
-	}
-	return Port{}, false
-}
 
 // Reason is why a Node is not a good holder, and so why an address moves.
 type Reason string
@@ -46,13 +27,21 @@ const (
 	NoFamily      Reason = "ip_family"
 	Full          Reason = "address_limit"
 	PortConflict  Reason = "port_conflict"
-	Draining      Reason = "draining"
+	// PrivateBesidePublic means that a private floating IP would share the Node with a public address.
+	PrivateBesidePublic Reason = "private_beside_public"
+	NetworkUnavailable  Reason = "network_unavailable"
+	Draining            Reason = "draining"
+	// MakingRoom means that the Node is the only one that can serve another Group.
+	MakingRoom Reason = "making_room"
 	// Drift means that the address is not where the status says.
 	Drift Reason = "drift"
 
-	// PortReserved and Unavailable keep an address from a Node, but never cause a move.
+	// These keep an address from a Node, but never cause a move.
+
 	PortReserved Reason = "port_reserved"
 	Unavailable  Reason = "unavailable"
+	// Recovering means that the Node has just returned from the outage that the holder is still in.
+	Recovering Reason = "recovering"
 )
 
 // Dead reports that a holder in this state serves nothing.
@@ -60,9 +49,9 @@ func (r Reason) Dead() bool {
 	return r == InstanceDown || r == NotReady || r == Silent || r == WrongMachine
 }
 
-// Ineligible reports that a Node with this Fault is given no address. A draining one still is, as a last resort.
+// Ineligible reports that a Node with this Fault is given no address, not even as a last resort.
 func (r Reason) Ineligible() bool {
-	return r != "" && r != Draining
+	return r != "" && r != Draining && r != NetworkUnavailable
 }
 
 // Node is a possible holder.
@@ -78,38 +67,82 @@ type Node struct {
 	LeaseOverdue bool
 	// AttachBackoff means that Oxide recently refused to attach an address to it. No working address is detached to try again.
 	AttachBackoff bool
-	IPv4, IPv6    bool
+	// Families are those of its primary NIC.
+	Families Families
 	// NATRoom and RoutedRoom are how many more floating IPs and external subnets it can take.
 	NATRoom, RoutedRoom int
+	// PortUsers are the pods and the Services, other than Groups, that take ports on its address.
+	PortUsers []PortUser
+	// PublicIPs are its public floating and ephemeral IPs, other than those in some Group's Addresses.
+	PublicIPs []PublicIP
+
+	// ReadyChangedAt is the last transition of its Ready condition. AvailableSince is when it joined, or last returned from an outage or a drain.
+	CreatedAt, ReadyChangedAt, AvailableSince time.Time
+}
+
+// PortUser is something that takes ports on a Node's address, and that we cannot move.
+type PortUser struct {
+	// Name is such as "pod kube-system/ingress-x7k2p".
+	Name  string
+	Ports PortsByFamily
+	// Serves has the IDs of the Groups whose traffic it is meant to get, so that it is no obstacle to them.
+	Serves []string
+}
+
+// PublicIP is a public address of a Node. Group is the ID of the Group that is giving it up, if any.
+type PublicIP struct {
+	Family Families
+	Group  string
 }
 
 // Address is one address of a Group.
 type Address struct {
-	IPv6 bool
+	Family Families
 	// NAT is true of a floating IP: its traffic arrives at the holder's own address, so it uses the holder's ports.
 	NAT bool
+	// Private means that its ports must not answer on any public address.
+	Private bool
 	// On is the Node to which it is attached, if any.
 	On string
 }
 
+// Listing is what a status says of one Node.
+type Listing struct {
+	// Families are those of the Node's addresses that it has. kube-proxy takes the Service's ports on those.
+	Families Families
+	// Ports are those that it says the Service was given there. A status from Oxide's own CCM has none.
+	Ports PortsByFamily
+}
+
+// Merge returns what two statuses say together.
+func (l Listing) Merge(other Listing) Listing {
+	return Listing{l.Families | other.Families, l.Ports.Union(other.Ports)}
+}
+
 // Group is one Service, or several that share addresses, in need of a holder.
 type Group struct {
-	ID string
-	// Addresses must all go to one Node. With none, the Group only keeps its ports on the Nodes in StatusPorts.
+	ID, Namespace string
+	// Addresses must all go to one Node. With none, the Group only keeps its ports on the Nodes in Listed.
 	Addresses []Address
 	// Attached names the Nodes that have one of its addresses, those being replaced included.
 	Attached []string
-	// StatusPorts maps each Node in its status to the ports that the status says it was given there.
-	StatusPorts map[string][]Port
+	// Listed has the Nodes in its status.
+	Listed map[string]Listing
 	// MovingTo is the target of a move that is running now.
 	MovingTo string
 	// MovingFrom is the Node that an unfinished move is from.
 	MovingFrom string
+	// RefusedBy names the Nodes to which Oxide recently refused to attach one of its addresses.
+	RefusedBy sets.Set[string]
+	// Published means that clients know one of its addresses. Dark means that no traffic reaches any of its Services.
+	Published, Dark bool
 
-	// Ports are needed on the holder, unless no address is NATed.
-	Ports []Port
+	// Ports are needed on the holder, in the families of its floating IPs.
+	Ports PortsByFamily
+	// ReservedPort, unless zero, is one of them that it may have on no Node.
+	ReservedPort Port
 	// WaitingPorts are the ports of Services that wait to join it.
-	WaitingPorts []Port
+	WaitingPorts PortsByFamily
 	// WaitingGroups are the IDs of those Services' present Groups, which give the ports up on joining.
 	WaitingGroups []string
 	Selectors     []labels.Selector
@@ -127,18 +160,37 @@ type Decision struct {
 	NoBetterNode bool
 	// RuledOut says why the other Nodes will not do, when NoBetterNode is set.
 	RuledOut []Reason
+	// TakesNoMore means that the poor holder must be given none of the Group's addresses that it does not have.
+	TakesNoMore bool
+	// AwaitsRoom means that other Groups are leaving a Node for it.
+	AwaitsRoom bool
+	// LacksOnlyEndpoint means that it has no Node and no endpoint, and that some Node would do with one.
+	LacksOnlyEndpoint bool
+	// RetryAt, unless zero, is when a Node that is Recovering becomes a possible target.
+	RetryAt time.Time
+
 	// WithdrawFrom names the Nodes whose addresses must leave its status at once, because it may not have its ports there, or because they are the WrongMachine.
 	WithdrawFrom []string
 	// WaitForWithdrawal means that its status must not be written yet: another Group's status still has one of its ports.
 	WaitForWithdrawal bool
-	// ConflictPort is the port that caused PortConflict or PortReserved, and ConflictsWith the ID of the Group that has it.
-	ConflictPort  Port
-	ConflictsWith string
+	// Conflict is an example of what causes PortConflict or PortReserved.
+	Conflict Conflict
 }
 
-// takesHolderPorts reports whether the Group takes its holder's ports.
-func (g *Group) takesHolderPorts() bool {
-	return len(g.Addresses) == 0 || slices.ContainsFunc(g.Addresses, func(a Address) bool { return a.NAT })
+// Conflict is a port that is taken. With is the ID of a Group or the Name of a PortUser.
+type Conflict struct {
+	Port       Port
+	With, Node string
+}
+
+// natFamilies are the families in which the Group needs its holder's ports.
+func (g *Group) natFamilies() (families Families) {
+	for _, a := range g.Addresses {
+		if a.NAT {
+			families |= a.Family
+		}
+	}
+	return families
 }
 
 // roomNeeded counts the addresses that the Node would have to take.
@@ -153,4 +205,8 @@ func (g *Group) roomNeeded(node string) (nat, routed int) {
 		}
 	}
 	return nat, routed
+}
+
+func (g *Group) lacksEndpointOn(node string) bool {
+	return g.Endpoints != nil && !g.Endpoints.Has(node)
 }

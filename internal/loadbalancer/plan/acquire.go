@@ -1,13 +1,17 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/oxidecomputer/oxide.go/oxide"
+
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
@@ -16,27 +20,119 @@ import (
 // clusterAPIPrefix begins the name of the floating IP in front of a Cluster API control plane.
 const clusterAPIPrefix = "capi-fip-"
 
-// acquire returns the step that gets the group an address that it lacks, or warns and returns none.
-func (m matcher) acquire(g *serviceGroup, d desiredAddress) []Step {
-	mark := m.markFor(g, ownership.AddressMark{}, d.named != nil)
-	if d.named != nil {
-		if why := m.whyNotBorrow(g, d.named, mark); why != "" {
-			m.warn(reasons.AddressNotBorrowable.Warningf("Floating IP %s cannot be used, so any present address is kept: %s", d.named.Name, why), g.members...)
+// acquire adds the steps that get the group an address that it lacks, or warns and adds none.
+func (m matcher) acquire(g *matchedGroup, d desiredAddress) {
+	existing := cmp.Or(d.named, m.addresses.ByIP(d.ip))
+	if len(g.contested) == 0 && existing == nil && d.ip.IsValid() && !m.atCap(g) {
+		g.awaitsNamedIP = true
+	}
+	switch {
+	case g.mode != modeNormal:
+	case existing != nil:
+		g.steps = append(g.steps, m.claim(g.serviceGroup, d, existing)...)
+	case !g.canDoWithout(d):
+		steps, refusal := m.allocate(g, d)
+		if g.steps = append(g.steps, steps...); refusal != nil {
+			m.warn(*refusal, g.members...)
+		}
+	case slices.ContainsFunc(m.nodes.all, (*Node).hasIPv6):
+		g.optionalSteps, _ = m.allocate(g, d)
+	}
+}
+
+// allocate returns the step that makes a new address, the lookups that must come first, or why there can be none.
+func (m matcher) allocate(g *matchedGroup, d desiredAddress) ([]Step, *reasons.Warning) {
+	step := Allocate{Kind: d.kind, Allocation: oxideapi.Allocation{Description: m.newMark(g.serviceGroup).String(), IP: d.ip, Pool: d.pool, Version: d.family}}
+	if d.anyWillDo() {
+		for _, member := range g.members {
+			step.LostIP = cmp.Or(step.LostIP, member.published.lostIPs[d.family])
+		}
+		pool, lookups, err := m.defaultPool(d)
+		if err != nil {
+			return nil, new(reasons.PoolMissing.Warningf("The pool in loadBalancer.defaults cannot be used: %v", err))
+		}
+		if step.Pool = pool; len(lookups) > 0 {
+			return lookups, nil
+		}
+	}
+	if m.atCap(g) && !step.LostIP.IsValid() {
+		return nil, new(reasons.TooManyUnused.Warningf("Namespace %s has %d unused addresses, so it gets no new one", g.owner.Namespace, m.unused[g.owner.Namespace]))
+	}
+	g.awaitsNamedIP = g.awaitsNamedIP || step.LostIP.IsValid()
+	step.Name = ownership.AddressName(m.id, g.owner, step.Allocation, func(name string) bool { return m.addresses.Named(d.kind, name) != nil })
+	return []Step{step}, nil
+}
+
+// defaultPool returns the pool of the address's family in loadBalancer.defaults, or "" for the silo's default.
+func (c *cluster) defaultPool(d desiredAddress) (pool string, lookups []Step, err error) {
+	source := request.Source{Kind: d.kind, Families: []oxide.IpVersion{oxide.IpVersionV4, oxide.IpVersionV6}, Pools: c.settings.Defaults.FloatingIPPools}
+	if d.kind == oxideapi.ExternalSubnet {
+		source.Pools = c.settings.Defaults.SubnetPools
+	}
+	byFamily, lookups, err := c.desiredAddresses(source)
+	for _, candidate := range byFamily {
+		if candidate.family == d.family {
+			pool = candidate.pool
+		}
+	}
+	return pool, lookups, err
+}
+
+// claim returns the step that marks an existing address, which the group names, as its own. Or it warns and returns none.
+func (m matcher) claim(g *serviceGroup, d desiredAddress, a *addresses.Address) []Step {
+	const kept = "so any present address is kept"
+	mark := m.markFor(g, a)
+	theirs, marked := ownership.ParseAddressMark(a.Description)
+	switch {
+	case a.Kind == d.kind && m.transferable(a, g.owner.Namespace) && mark.Fits(a.Description):
+	case marked && !a.Ours():
+		m.warn(reasons.AddressOfAnotherCluster.Warningf("%s (%s) belongs to cluster %s, %s", a.IP, a.Name, theirs.ClusterID, kept), g.members...)
+		return nil
+	case d.named != nil:
+		if why := m.whyNotBorrow(g, a, mark); why != "" {
+			m.warn(reasons.AddressNotBorrowable.Warningf("Floating IP %s cannot be used, %s: %s", a.Name, kept, why), g.members...)
 			return nil
 		}
-		m.promised.Insert(d.named)
-		return []Step{SetMark{d.named, mark}}
-	}
-	if existing := m.addresses.ByIP(d.ip); existing != nil {
-		m.warn(reasons.AddressTaken.Warningf("%s is taken by %s %s, so any present address is kept", d.ip, existing.Kind, existing.Name), g.members...)
+	case a.Kind == oxideapi.FloatingIP && !ownership.OwnedByACCM(a.Description) && !strings.HasPrefix(a.Name, clusterAPIPrefix):
+		m.warn(reasons.AddressMadeByHand.Warningf("%s is taken by floating IP %s, %s", a.IP, a.Name, kept), g.members...)
+		return nil
+	default:
+		m.warn(reasons.AddressTaken.Warningf("%s is taken by %s %s, %s", a.IP, a.Kind, a.Name, kept), g.members...)
 		return nil
 	}
-	step := Allocate{Kind: d.kind, Allocation: oxideapi.Allocation{Description: mark.String(), IP: d.ip, Pool: d.pool, Version: d.family}}
-	step.Name = ownership.AddressName(m.id, g.owner, step.Allocation, func(name string) bool { return m.addresses.Named(d.kind, name) != nil })
-	if !d.ip.IsValid() && d.pool == "" {
-		step.LostIP = g.members[0].published.lostIPs[d.family]
+	m.promised.Insert(a)
+	return []Step{SetMark{a, mark}}
+}
+
+// transferable reports that the address is retained or an orphan, so that any Service of its namespace may have it.
+func (m matcher) transferable(a *addresses.Address, namespace string) bool {
+	return m.isUnused(a) && a.Mark.Owner.Namespace == namespace && len(m.publishers[a]) == 0 && !m.onForeignInstance(a) && !m.promised.Has(a)
+}
+
+// isUnused reports that the address is ours and retained or an orphan, or is about to be.
+func (m matcher) isUnused(a *addresses.Address) bool {
+	if !a.Ours() || m.groups.byOwner[a.Mark.Owner] != nil || slices.ContainsFunc(m.publishers[a], (*service).isLive) {
+		return false
 	}
-	return []Step{step}
+	deleting := m.deletingByOwner[a.Mark.Owner]
+	return len(deleting) == 0 || retainAsked(a, deleting)
+}
+
+func (m matcher) countUnused() map[string]int {
+	if m.settings.MaxUnusedPerNamespace == 0 {
+		return nil
+	}
+	counts := map[string]int{}
+	for _, a := range m.addresses.All() {
+		if m.isUnused(a) {
+			counts[a.Mark.Owner.Namespace]++
+		}
+	}
+	return counts
+}
+
+func (m matcher) atCap(g *matchedGroup) bool {
+	return m.unused != nil && m.unused[g.owner.Namespace] >= m.settings.MaxUnusedPerNamespace
 }
 
 // whyNotBorrow says why the group may not put its mark on an existing floating IP, or returns "".
@@ -58,7 +154,7 @@ func (m matcher) whyNotBorrow(g *serviceGroup, a *addresses.Address, mark owners
 		return "it does not match loadBalancer.adoptable in the cloud config"
 	case a.InstanceID != "" && !inUseByGroup:
 		return "it is attached to an instance"
-	case len(mark.AddTo(a.Description)) > ownership.MaxDescriptionLength:
+	case !mark.Fits(a.Description):
 		return "its description leaves no room for the ownership mark; shorten it"
 	case m.promised.Has(a):
 		return "an older Service asks for it too"
@@ -71,6 +167,8 @@ func (m matcher) whyNotBorrow(g *serviceGroup, a *addresses.Address, mark owners
 func (g *matchedGroup) mayRegainAddress(lastErr error) bool {
 	return slices.ContainsFunc(g.steps, func(step Step) bool {
 		switch step := step.(type) {
+		case FindPool:
+			return lastErr == nil && g.anyMember(func(s *service) bool { return len(s.published.lostIPs) > 0 })
 		case Allocate:
 			return step.LostIP.IsValid() && (lastErr == nil || errors.Is(lastErr, ErrLostIPMayBeFree))
 		case SetMark:

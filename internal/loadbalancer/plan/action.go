@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
@@ -15,8 +16,8 @@ import (
 )
 
 // Action is one thing to do. It runs in the background, as a job, and may make several calls.
-// The Actions are Acquire, Announce, Move, WriteStatus, Release, Fence, Restart, CancelRestart,
-// AddFinalizer, RemoveFinalizer and ListAddresses.
+// The Actions are Acquire, Announce, Move, WriteStatus, Withdraw, WriteConditions, Release, Fence, Restart,
+// CancelRestart, AddFinalizer, RemoveFinalizer and ListAddresses.
 type Action interface {
 	// Job names the job that it runs as. One Action with a given key runs at a time.
 	Job() JobKey
@@ -33,6 +34,7 @@ const (
 	AcquireJob   JobKind = "acquire"
 	MoveJob      JobKind = "move"
 	StatusJob    JobKind = "status"
+	ConditionJob JobKind = "condition"
 	ReleaseJob   JobKind = "release"
 	FenceJob     JobKind = "fence"
 	FinalizerJob JobKind = "finalizer"
@@ -43,7 +45,7 @@ const (
 type JobKey struct {
 	Kind  JobKind
 	Owner ownership.Owner
-	// Subject is the ID of an address or the name of a Node, for a job that has no Owner.
+	// Subject is the ID of an address or the name of a Node, for a job that has no Owner. It also tells two jobs of one Owner apart.
 	Subject string
 }
 
@@ -88,15 +90,26 @@ type Acquire struct {
 	Owner    ownership.Owner
 	Services []*corev1.Service
 	Steps    []Step
+	// Optional means that the group can do without what the Steps get it. That is a job of its own, so that it delays nothing else.
+	Optional bool
 }
 
 // Job implements Action.
-func (a Acquire) Job() JobKey { return acquireKey(a.Owner) }
+func (a Acquire) Job() JobKey {
+	if a.Optional {
+		return optionalAcquireKey(a.Owner)
+	}
+	return acquireKey(a.Owner)
+}
 
 // Intent implements Action.
 func (a Acquire) Intent() string { return fmt.Sprint(a.Steps) }
 
 func acquireKey(owner ownership.Owner) JobKey { return JobKey{Kind: AcquireJob, Owner: owner} }
+
+func optionalAcquireKey(owner ownership.Owner) JobKey {
+	return JobKey{Kind: AcquireJob, Owner: owner, Subject: "optional"}
+}
 
 // Step is one of FindPool, FindAddress, Allocate and SetMark. Its String says what it does.
 type Step interface {
@@ -139,7 +152,34 @@ var ErrNoSuchAddress = errors.New("the project has none of that name")
 
 // StepFailed returns the Warning for a Step that failed. what can follow "Cannot".
 func StepFailed(what string, err error) reasons.Warning {
-	return reasons.AllocationFailed.Warningf("Cannot %s, so any present address is kept: %v", what, err)
+	reason := reasons.AllocationFailed
+	switch {
+	case errors.Is(err, ErrNoSuchAddress):
+		reason = reasons.NamedAddressMissing
+	case oxideapi.IsNoPool(err):
+		reason = reasons.PoolMissing
+	case oxideapi.IsExhausted(err):
+		reason = reasons.PoolEmpty
+	case oxideapi.IsBadToken(err):
+		reason = reasons.AllocationWithBadToken
+	case oxideapi.IsDenied(err) || oxideapi.IsNotFound(err):
+		reason = reasons.AllocationWithoutRole
+	case oxideapi.IsInvalid(err) && !oxideapi.IsAlreadyExists(err):
+		reason = reasons.IPRefused
+	}
+	return reason.Warningf("Cannot %s, so any present address is kept: %v", what, err)
+}
+
+// callFailed returns the Warning for any other error of a job.
+func callFailed(err error) reasons.Warning {
+	reason := reasons.SyncFailed
+	switch {
+	case oxideapi.IsBadToken(err):
+		reason = reasons.SyncWithBadToken
+	case oxideapi.IsDenied(err):
+		reason = reasons.SyncWithoutRole
+	}
+	return reason.Warningf("A call failed: %v", err)
 }
 
 // WriteStatus takes entries out of a Service's status. It calls only Kubernetes, and runs beside any move.
@@ -155,3 +195,21 @@ func (w WriteStatus) Job() JobKey {
 
 // Intent implements Action.
 func (w WriteStatus) Intent() string { return w.Service.ResourceVersion }
+
+// Withdraw is a WriteStatus that takes only Nodes out. That is safe whatever the Service asks for by then,
+// so it is done even if the Service has been edited again, and rapid edits cannot prolong a port conflict.
+type Withdraw struct{ WriteStatus }
+
+// WriteConditions sets a Service's conditions, or removes those that have no Status.
+type WriteConditions struct {
+	Service    *corev1.Service
+	Conditions []metav1.Condition
+}
+
+// Job implements Action.
+func (w WriteConditions) Job() JobKey {
+	return JobKey{Kind: ConditionJob, Owner: ownership.ServiceOwner(w.Service)}
+}
+
+// Intent implements Action.
+func (w WriteConditions) Intent() string { return fmt.Sprint(w.Conditions) }

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/instances"
@@ -39,8 +38,8 @@ var noon = epoch.Add(12 * time.Hour)
 
 func (s *scene) expect(t *testing.T, result Result, want ...string) {
 	t.Helper()
-	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(s.describe(result)))); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
+	if got := s.describe(result); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+		t.Errorf("\n got %q\nwant %q", got, want)
 	}
 }
 
@@ -48,10 +47,10 @@ func (s *scene) expect(t *testing.T, result Result, want ...string) {
 func (s *scene) snapshot(listedAt time.Time) Snapshot {
 	snapshot := Snapshot{
 		Settings: s.settings, ClusterID: clusterID, Project: inventory.Project{ID: projectID, Name: "k8s"}, StartedAt: epoch,
-		Services: s.services, EndpointSlices: s.endpoints, DeletedInstances: sets.New[string](), Jobs: map[JobKey]Job{},
+		Services: s.services, HostPortPods: s.pods, EndpointSlices: s.endpoints, DeletedInstances: sets.New[string](), Jobs: map[JobKey]Job{},
 	}
 	for _, m := range s.machines {
-		snapshot.Nodes = append(snapshot.Nodes, Node{Node: m.node, Instance: m.instance, Disowned: m.disowned, Silent: m.silent, LeaseOverdue: m.overdue, AttachBackoff: m.attachBackoff})
+		snapshot.Nodes = append(snapshot.Nodes, Node{Node: m.node, Instance: m.instance, Disowned: m.disowned, Silent: m.silent, LeaseOverdue: m.overdue, AttachBackoff: m.attachBackoff, LeaseRenewedAt: m.renewedAt})
 		if m.instance == nil {
 			snapshot.DeletedInstances.Insert(instances.ID(m.node))
 		}
@@ -100,14 +99,27 @@ func (s *scene) describeAction(action Action) (lines []string) {
 		line = s.describeMove(action)
 	case WriteStatus:
 		line = fmt.Sprint("status ", action.Service.Name, " ", s.describeStatus(action.Ingress))
+	case Withdraw:
+		line = fmt.Sprint("status ", action.Service.Name, " ", s.describeStatus(action.Ingress))
+	case WriteConditions:
+		// The state of each Service is described already.
+		if action.Conditions[0].Status != "" {
+			return nil
+		}
+		line = "remove the conditions of " + action.Service.Name
 	case Release:
-		if line = "release " + action.Address.IP.String(); action.Retain {
+		switch line = "release " + action.Address.IP.String(); {
+		case action.Keep.Orphaned():
+			line += " as an orphan"
+		case action.Kept():
 			line += " and retain it"
 		}
 	case Fence:
 		line = "fence " + action.Node.Name
 	case Restart:
-		line = "restart " + action.Node.Name
+		if line = "restart " + action.Node.Name; action.Unproven {
+			line = "refuse to " + line
+		}
 	case CancelRestart:
 		line = "cancel the restart of " + action.Node.Name
 	case AddFinalizer:

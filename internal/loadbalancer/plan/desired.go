@@ -21,9 +21,9 @@ type desiredAddress struct {
 	ip           netip.Addr
 	pool, poolID string
 	named        *addresses.Address
-	// fromSpec means that ip is spec.loadBalancerIP.
-	fromSpec bool
 }
+
+func (d desiredAddress) anyWillDo() bool { return !d.ip.IsValid() && d.pool == "" && d.named == nil }
 
 func (d desiredAddress) satisfiedBy(a *addresses.Address) bool {
 	switch {
@@ -32,7 +32,7 @@ func (d desiredAddress) satisfiedBy(a *addresses.Address) bool {
 	case d.named != nil:
 		return a == d.named
 	case d.ip.IsValid():
-		return a.IP == d.ip || (d.fromSpec && a.Mark.IgnoredIP == d.ip)
+		return a.IP == d.ip
 	case a.Mark.Borrowed && !a.Mark.Owner.Shared:
 		// A Service that stops naming a borrowed address gives it back. Sharers keep it when the one that named it goes.
 		return false
@@ -45,14 +45,17 @@ func (d desiredAddress) satisfiedBy(a *addresses.Address) bool {
 func (c *cluster) desiredAddresses(source request.Source) (desired []desiredAddress, lookups []Step, err error) {
 	var specific []desiredAddress
 	for _, ip := range source.IPs {
-		specific = append(specific, desiredAddress{family: oxideapi.FamilyOf(ip), ip: ip, fromSpec: source.FromSpec})
+		specific = append(specific, desiredAddress{family: oxideapi.FamilyOf(ip), ip: ip})
 	}
 	for _, name := range source.Pools {
 		key := addresses.PoolKey{Kind: source.Kind, NameOrID: name}
-		if pool, known := c.addresses.Pools[key]; known {
-			specific = append(specific, desiredAddress{family: pool.Version, pool: name, poolID: pool.ID})
-		} else {
+		switch pool, known := c.addresses.Pools[key]; {
+		case !known:
 			lookups = append(lookups, FindPool{key})
+		case pool.Multicast:
+			return nil, nil, fmt.Errorf("%s is a multicast pool", name)
+		default:
+			specific = append(specific, desiredAddress{family: pool.Version, pool: name, poolID: pool.ID})
 		}
 	}
 	for _, name := range source.Names {

@@ -5,19 +5,29 @@ import (
 	"time"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
+	"k8s.io/utils/ptr"
 
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
-// RestartAnnotation holds the ID of a fenced instance that must be started again.
-// Every later release must read it.
-const RestartAnnotation = "oxide.computer/restart-after-fence"
+const (
+	// RestartAnnotation holds the ID of a fenced instance that must be started again.
+	// Every later release must read it.
+	RestartAnnotation = "oxide.computer/restart-after-fence"
+	// RestartLabel holds the same, and proves that the stop was ours. A kubelet can write
+	// any annotation of its Node, but the NodeRestriction plugin keeps it from such a label.
+	RestartLabel = "node-restriction.kubernetes.io/oxide-restart-after-fence"
+)
 
 // Fence stops a failed instance, which is the only way to make Oxide free its addresses.
 type Fence struct{ Node *Node }
 
-// Restart starts a fenced instance again, and then removes its RestartAnnotation.
-type Restart struct{ Node *Node }
+// Restart starts a fenced instance again if it is stopped, and then removes its RestartAnnotation and RestartLabel.
+type Restart struct {
+	Node *Node
+	// Unproven means that the stop was not ours, so the instance is not started.
+	Unproven bool
+}
 
 // CancelRestart removes the RestartAnnotation of an instance that we never managed to stop, and no
 // longer need to. Left there, it would have us start the instance after an operator has stopped it.
@@ -33,10 +43,10 @@ func (f Fence) Job() JobKey { return JobKey{Kind: FenceJob, Subject: f.Node.Name
 func (f Fence) Intent() string { return string(f.Node.Instance.RunState) }
 
 // Job implements Action. It is the Fence's, so that the two never overlap.
-func (r Restart) Job() JobKey { return Fence(r).Job() }
+func (r Restart) Job() JobKey { return Fence{r.Node}.Job() }
 
 // Intent implements Action.
-func (r Restart) Intent() string { return Fence(r).Intent() }
+func (r Restart) Intent() string { return Fence{r.Node}.Intent() }
 
 // Job implements Action.
 func (c CancelRestart) Job() JobKey { return Fence(c).Job() }
@@ -54,7 +64,7 @@ func (s *scheduler) scheduleFencing(n *Node) {
 	switch state := n.Instance.RunState; {
 	case state == oxide.InstanceStateFailed && mayFence && s.stuckOn.Has(n.Instance.Id):
 		action = Fence{n}
-	case n.Annotations[RestartAnnotation] == "":
+	case !n.awaitsRestart():
 		return
 	case state == oxide.InstanceStateFailed:
 		if !s.stopHasSettled(n) {
@@ -67,11 +77,26 @@ func (s *scheduler) scheduleFencing(n *Node) {
 		// Oxide would refuse the detach while the instance starts.
 		return
 	default:
-		action = Restart{n}
+		action = Restart{n, !s.stoppedByUs(n)}
 	}
 	if err := s.want(action); err != nil {
 		s.nodeWarnings[n.Node] = reasons.FenceFailed.Warningf("The instance could not be stopped or started: %v", err)
 	}
+}
+
+func (n *Node) awaitsRestart() bool {
+	return n.Annotations[RestartAnnotation] != "" || n.Labels[RestartLabel] != ""
+}
+
+// stoppedByUs reports that we fenced the Node's instance. Release 1e457c6 wrote only the annotation. That
+// counts if fencing is on, and the instance stopped while the Node existed and before this process began.
+func (s *scheduler) stoppedByUs(n *Node) bool {
+	if n.Labels[RestartLabel] == n.Instance.Id {
+		return true
+	}
+	stoppedAt := ptr.Deref(n.Instance.TimeRunStateUpdated, time.Time{})
+	return n.Annotations[RestartAnnotation] == n.Instance.Id && s.settings.FenceFailedHolder &&
+		stoppedAt.After(n.CreationTimestamp.Time) && stoppedAt.Before(s.startedAt)
 }
 
 // stopHasSettled reports that no stop of ours can still be on its way to the Node's instance.

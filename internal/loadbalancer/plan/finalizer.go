@@ -4,9 +4,12 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
@@ -14,7 +17,7 @@ import (
 // AddFinalizer puts the load balancer finalizer on a Service, so that we see its deletion before it is gone.
 type AddFinalizer struct{ Service *corev1.Service }
 
-// RemoveFinalizer lets a Service go, or finish changing its type, and clears its status.
+// RemoveFinalizer lets a Service go, or finish changing its type, and clears its status and our conditions.
 type RemoveFinalizer struct{ Service *corev1.Service }
 
 // ListAddresses reads the project's addresses now, for deleted Services that wait for that.
@@ -40,7 +43,7 @@ func (ListAddresses) Job() JobKey { return JobKey{Kind: ListJob} }
 // Intent implements Action.
 func (ListAddresses) Intent() string { return "" }
 
-// scheduleFinalizerUpkeep makes the finalizer writes that do not depend on Oxide.
+// scheduleFinalizerUpkeep makes the finalizer writes that do not depend on Oxide, and cleans up Services that are no longer ours.
 func (s *scheduler) scheduleFinalizerUpkeep() {
 	// Every sharer needs its own: any of them may be the last to go.
 	for _, service := range s.live {
@@ -48,8 +51,13 @@ func (s *scheduler) scheduleFinalizerUpkeep() {
 			s.reportError(s.want(AddFinalizer{service.Service}), service)
 		}
 	}
-	for _, service := range s.otherClass {
-		_ = s.want(RemoveFinalizer{service})
+	for _, service := range s.others {
+		switch {
+		case request.HasStaleFinalizer(service):
+			_ = s.want(RemoveFinalizer{service})
+		case kube.HasOurConditions(service):
+			_ = s.want(WriteConditions{service, []metav1.Condition{{Type: kube.ServingCondition}, {Type: kube.FirewallCondition}}})
+		}
 	}
 }
 
@@ -64,12 +72,12 @@ func (s *scheduler) scheduleFinalizerRemoval(groups grouping, releases []Release
 	busy, acquiring := sets.New[ownership.Owner](), sets.New[ownership.Owner]()
 	for _, r := range releases {
 		busy.Insert(r.Owner)
-		for _, service := range r.deleting {
+		for _, service := range r.givenUpBy {
 			busy.Insert(service.unsharedOwner())
 		}
 	}
 	for key, job := range s.jobs {
-		if job.Running && key.Kind != FinalizerJob && groups.byOwner[key.Owner] == nil {
+		if job.Running && key.Kind != FinalizerJob && key.Kind != ConditionJob && groups.byOwner[key.Owner] == nil {
 			busy.Insert(key.Owner)
 			if key.Kind == AcquireJob {
 				acquiring.Insert(key.Owner)

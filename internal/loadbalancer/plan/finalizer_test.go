@@ -96,8 +96,8 @@ func TestASharerGoesWhileTheOthersAreBeingMoved(t *testing.T) {
 	_, web, _ := l.sharers("a")
 	markDeleted(web)
 	l.node("a").notReady()
-	l.pass(0, "list", "move front: detach 203.0.113.1 from a, attach 203.0.113.1 to b, status [203.0.113.1 b]", "dns is degraded")
+	l.pass(0, "list", "move front: detach 203.0.113.1 from a, attach 203.0.113.1 to b, status [203.0.113.1 b]", "dns is down")
 	l.list()
 	l.addresses[0].InstanceID = l.instanceID("b")
-	l.pass(time.Second, "remove the finalizer of web", "dns is served")
+	l.pass(time.Second, "remove the finalizer of web", "dns is down")
 }

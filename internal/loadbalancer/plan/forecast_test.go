@@ -17,7 +17,8 @@ func TestPreviewLooksPastTheTakeover(t *testing.T) {
 	s.service("borrower", 81, "floating-ip-name=absent")
 	unusedByAny := s.floatingIP(oxideCCMDescription, "")
 
-	forecasts, unused := Preview(s.snapshot(noon))
+	outlook := Preview(s.snapshot(noon), noon)
+	forecasts, unused := outlook.Services, outlook.Unclaimed
 	var got []string
 	for _, f := range forecasts {
 		got = append(got, fmt.Sprintf("%s on %q: inherits %d, allocates %d, has %d holders and %d warnings",

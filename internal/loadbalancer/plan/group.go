@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
@@ -18,6 +18,8 @@ type serviceGroup struct {
 	members []*service
 	// lead is the Service whose request says which addresses the group gets. A port edit does not change who that is.
 	lead *service
+	// otherLead, if any, does the same for the sharers that have only the IP family that the lead lacks.
+	otherLead *service
 	// waitingSharers are the Services that could join if the group were on another Node.
 	waitingSharers []*service
 
@@ -43,8 +45,12 @@ func (c *cluster) groupServices() grouping {
 			c.warn(invalidRequest(s.invalid), s)
 		}
 		if len(s.request.Unknown) > 0 {
-			c.warn(reasons.UnknownAnnotation.Warningf("Any present address is kept as it is until these annotations are spelt right or removed: %s",
+			c.warn(reasons.UnknownAnnotation.Warningf("Any present address is kept as it is, and none is allocated, until these annotations are spelt right or removed: %s",
 				strings.Join(s.request.Unknown, ", ")), s)
+		}
+		if len(s.request.Foreign) > 0 {
+			c.warn(reasons.ForeignAnnotation.Warningf("Any present address is kept as it is, and none is allocated, because this CCM cannot do what %s asks",
+				strings.Join(s.request.Foreign, " or ")), s)
 		}
 		if byOwner[s.owner()] == nil {
 			owners = append(owners, s.owner())
@@ -56,6 +62,8 @@ func (c *cluster) groupServices() grouping {
 	for _, owner := range owners {
 		candidates := c.byRightToPorts(owner, byOwner[owner])
 		g := &serviceGroup{owner: owner, lead: cmp.Or(leadOf(owner, byOwner[owner]), candidates[0])}
+		ofOtherFamily := func(s *service) bool { return s.request.Complements(g.lead.request.Source) }
+		g.otherLead = leadOf(owner, slices.DeleteFunc(slices.Clone(byOwner[owner]), func(s *service) bool { return !ofOtherFamily(s) }))
 		for _, s := range candidates {
 			verdict := c.judgeSharer(g, s)
 			if verdict.conflict != "" {
@@ -69,9 +77,16 @@ func (c *cluster) groupServices() grouping {
 				continue
 			}
 			g.members = append(g.members, s)
-			if verdict.leads {
+			switch {
+			case !verdict.leads:
+			case ofOtherFamily(s):
+				g.otherLead = s
+			default:
 				g.lead = s
 			}
+		}
+		if !slices.ContainsFunc(g.members, ofOtherFamily) {
+			g.otherLead = nil
 		}
 		groups = append(groups, g)
 	}
@@ -91,23 +106,45 @@ func (g *serviceGroup) publishes(a *addresses.Address) bool {
 	return slices.ContainsFunc(g.members, func(s *service) bool { return slices.Contains(s.published.addresses, a) })
 }
 
-func (g *serviceGroup) ports() (ports []placement.Port) {
-	for _, member := range g.members {
-		ports = append(ports, member.request.Ports...)
+func (g *serviceGroup) leads() []*service {
+	if g.otherLead == nil {
+		return []*service{g.lead}
 	}
-	return ports
+	return []*service{g.lead, g.otherLead}
+}
+
+// source says where the group's addresses come from.
+func (g *serviceGroup) source() request.Source {
+	source := g.lead.request.Source
+	if g.otherLead != nil {
+		other := g.otherLead.request
+		source.Families, source.IPs = slices.Concat(source.Families, other.Families), slices.Concat(source.IPs, other.IPs)
+		source.Pools, source.Names = slices.Concat(source.Pools, other.Pools), slices.Concat(source.Names, other.Names)
+	}
+	return source
+}
+
+// addressesOf returns those of the group's addresses that are for one member: all, unless its members are of different IP families.
+func (g *serviceGroup) addressesOf(member *service, list []*addresses.Address) []*addresses.Address {
+	if g.otherLead == nil {
+		return list
+	}
+	return slices.DeleteFunc(slices.Clone(list), func(a *addresses.Address) bool { return !slices.Contains(member.request.Families, a.Family()) })
+}
+
+func (g *serviceGroup) anyMember(test func(*service) bool) bool {
+	return slices.ContainsFunc(g.members, test)
 }
 
 // takesPortOf reports that a member of the group, which may be nil, has one of another Service's ports.
 func (g *serviceGroup) takesPortOf(s *service) bool {
-	return g != nil && slices.ContainsFunc(g.members, func(member *service) bool {
-		_, conflict := placement.CommonPort(s.request.Ports, member.request.Ports)
-		return conflict && member != s
-	})
+	return g != nil && g.anyMember(func(member *service) bool { return member != s && s.ports.Common(member.ports) != 0 })
 }
 
-// sortByFamily puts addresses in the order of the lead's ipFamilies.
-func (g *serviceGroup) sortByFamily(list []*addresses.Address) {
+// sortedByFamily returns the addresses of the lists, in the order of the lead's ipFamilies.
+func (g *serviceGroup) sortedByFamily(lists ...[]*addresses.Address) []*addresses.Address {
+	all := slices.Concat(lists...)
 	position := func(a *addresses.Address) int { return slices.Index(g.lead.request.Families, a.Family()) }
-	slices.SortStableFunc(list, func(a, b *addresses.Address) int { return cmp.Compare(position(a), position(b)) })
+	slices.SortStableFunc(all, func(a, b *addresses.Address) int { return cmp.Compare(position(a), position(b)) })
+	return all
 }

@@ -4,6 +4,10 @@ import (
 	"maps"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // loop plans a scene pass after pass, for the rules that depend on memory and on jobs.
@@ -25,7 +29,7 @@ func newLoop(t *testing.T) *loop {
 	return l
 }
 
-// pass plans after that much time, checks the outcome, and has its actions' jobs running.
+// pass plans after that much time, checks the outcome, and has its actions' jobs running. Conditions are written at once.
 func (l *loop) pass(after time.Duration, want ...string) Result {
 	l.t.Helper()
 	l.now = l.now.Add(after)
@@ -37,9 +41,21 @@ func (l *loop) pass(after time.Duration, want ...string) Result {
 	l.expect(l.t, l.last, want...)
 	maps.DeleteFunc(l.jobs, func(key JobKey, job Job) bool { return !job.Running && !l.last.KeepJobs.Has(key) })
 	for _, action := range l.last.Actions {
-		l.jobs[action.Job()] = l.jobs[action.Job()].Start(action)
+		if write, ok := action.(WriteConditions); ok {
+			setConditions(write.Service, write.Conditions)
+		} else {
+			l.jobs[action.Job()] = l.jobs[action.Job()].Start(action)
+		}
 	}
 	return l.last
+}
+
+func setConditions(service *corev1.Service, conditions []metav1.Condition) {
+	for _, condition := range conditions {
+		if meta.RemoveStatusCondition(&service.Status.Conditions, condition.Type); condition.Status != "" {
+			service.Status.Conditions = append(service.Status.Conditions, condition)
+		}
+	}
 }
 
 // end ends the running jobs of that kind. After an error they back off for a second.

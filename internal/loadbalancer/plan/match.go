@@ -3,12 +3,13 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"time"
 
+	"github.com/oxidecomputer/oxide.go/oxide"
 	"k8s.io/apimachinery/pkg/util/sets"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
-	"github.com/oxideccm/oxide-ccm/internal/ownership"
 )
 
 // mode says how far a group's addresses may change in this pass.
@@ -22,6 +23,9 @@ const (
 	modeNoNewAddress
 	// modeKeep keeps the addresses that the group has, whatever it asks for: its request cannot be trusted.
 	modeKeep
+	// modeNoFirstAddress is modeKeep for a group that has no address in use. It is not even given one
+	// that was retained for it, which could be a public one when it meant to ask for another.
+	modeNoFirstAddress
 	// modeTakeOver only marks the addresses in the group's status. Until they are marked, that
 	// status is the only proof of its right to them, and so must not be rewritten.
 	modeTakeOver
@@ -33,12 +37,20 @@ type matchedGroup struct {
 	mode mode
 	// current are the addresses that it should use now, at most one of each family.
 	current []*addresses.Address
+	// optional, if any, is the one among them that it can do without.
+	optional *addresses.Address
 	// replaced are its other addresses. Each is released once no status has it.
 	replaced []*addresses.Address
+	// spare are those among the replaced that its Services have not asked to be rid of, so that they become orphans.
+	spare []*addresses.Address
 	// contested are the addresses in its statuses that may be its own, but that we must not touch.
 	contested []*addresses.Address
 	// steps get it the addresses and marks that it lacks.
 	steps []Step
+	// optionalSteps get it an address that it can do without. Their failure is no Warning.
+	optionalSteps []Step
+	// awaitsNamedIP means that it is about to allocate a particular IP.
+	awaitsNamedIP bool
 }
 
 func (g *matchedGroup) allAddresses() []*addresses.Address {
@@ -56,16 +68,20 @@ type matcher struct {
 	groups grouping
 	// promised are the addresses that an earlier group is about to mark as its own.
 	promised sets.Set[*addresses.Address]
+	// unused counts each namespace's retained and orphaned addresses, if there is a cap on those.
+	unused map[string]int
 }
 
 // matchAddresses finds each group's addresses, and the steps that get it those it lacks.
-func (c *cluster) matchAddresses(groups grouping) []*matchedGroup {
+// It also returns the addresses that are about to get a group's mark.
+func (c *cluster) matchAddresses(groups grouping) (matched []*matchedGroup, promised sets.Set[*addresses.Address]) {
 	m := matcher{cluster: c, groups: groups, promised: sets.New[*addresses.Address]()}
-	matched := make([]*matchedGroup, len(groups.all))
+	m.unused = m.countUnused()
+	matched = make([]*matchedGroup, len(groups.all))
 	for i, g := range groups.all {
 		matched[i] = m.match(g)
 	}
-	return matched
+	return matched, m.promised
 }
 
 func (m matcher) match(group *serviceGroup) *matchedGroup {
@@ -75,7 +91,11 @@ func (m matcher) match(group *serviceGroup) *matchedGroup {
 	switch {
 	case len(takeovers) > 0:
 		g.mode = modeTakeOver
-	case m.requestUntrusted(group):
+	case g.members[0].mayBeMistyped() && !g.hasAddressInUse(owned):
+		g.mode = modeNoFirstAddress
+		g.steps = append(g.steps, endOrphanhood(owned)...)
+		return g
+	case group.requestUntrusted():
 		g.mode = modeKeep
 	case len(contested) > 0 || !group.hasFinalizer():
 		g.mode = modeNoNewAddress
@@ -84,37 +104,69 @@ func (m matcher) match(group *serviceGroup) *matchedGroup {
 	var desired []desiredAddress
 	if g.mode == modeNormal || g.mode == modeNoNewAddress {
 		var err error
-		if desired, g.steps, err = m.desiredAddresses(g.lead.request.Source); err != nil {
+		if desired, g.steps, err = m.desiredAddresses(g.source()); err != nil {
 			m.warn(invalidRequest(err), g.members...)
 		}
 	}
-	use := func(a *addresses.Address, named bool) {
-		g.current = append(g.current, a)
-		if mark := m.markFor(group, a.Mark, named); mark != a.Mark {
-			g.steps = append(g.steps, SetMark{a, mark})
-		}
-	}
+	complete := len(desired) > 0
 	for _, d := range desired {
 		if i := slices.IndexFunc(owned, d.satisfiedBy); i >= 0 {
-			use(owned[i], d.named != nil)
-		} else if g.mode == modeNormal {
-			g.steps = append(g.steps, m.acquire(group, d)...)
+			m.use(g, owned[i], d)
+		} else {
+			complete = false
+			m.acquire(g, d)
 		}
 	}
 
 	// Until the group has all that it asks for, it goes on using what it had for the other families.
-	complete := len(desired) > 0 && len(g.current) == len(desired)
 	for _, a := range owned {
 		switch {
 		case slices.Contains(g.current, a):
 		case !complete && !hasFamily(g.current, a.Family()):
-			use(a, false)
+			m.use(g, a, desiredAddress{family: a.Family()})
 		case len(desired) > 0:
-			g.replaced = append(g.replaced, a)
+			if g.replaced = append(g.replaced, a); !g.askedToDrop(a, desired) {
+				g.spare = append(g.spare, a)
+			}
 		}
 	}
-	g.sortByFamily(g.current)
+	g.current = g.sortedByFamily(g.current)
 	return g
+}
+
+func (m matcher) use(g *matchedGroup, a *addresses.Address, d desiredAddress) {
+	if g.current = append(g.current, a); g.canDoWithout(d) {
+		g.optional = a
+	}
+	if mark := m.markFor(g.serviceGroup, a); mark != a.Mark {
+		g.steps = append(g.steps, SetMark{a, mark})
+	}
+}
+
+// canDoWithout reports that every member merely prefers to have IPv6 too, and that none says which address it wants.
+func (g *serviceGroup) canDoWithout(d desiredAddress) bool {
+	return d.family == oxide.IpVersionV6 && d.anyWillDo() && !g.anyMember(func(s *service) bool { return !s.request.IPv6Optional })
+}
+
+// askedToDrop reports that an address is not in use because the group's Services ask for another. That is not so of
+// a second address that would do as well, or of the address of a family whose sharers are missing.
+func (g *serviceGroup) askedToDrop(a *addresses.Address, desired []desiredAddress) bool {
+	i := slices.IndexFunc(desired, func(d desiredAddress) bool { return d.family == a.Family() })
+	if i < 0 {
+		return !g.owner.Shared && !a.Mark.Orphaned()
+	}
+	return !desired[i].satisfiedBy(a) && !a.Mark.Orphaned()
+}
+
+// endOrphanhood returns the steps that record that the addresses' Service is back.
+func endOrphanhood(owned []*addresses.Address) (steps []Step) {
+	for _, a := range owned {
+		if mark := a.Mark; mark.Orphaned() {
+			mark.OrphanedAt = time.Time{}
+			steps = append(steps, SetMark{a, mark})
+		}
+	}
+	return steps
 }
 
 // ownedInOrderOfUse returns the addresses with the group's mark: the published first, then the attached.
@@ -132,29 +184,16 @@ func (c *cluster) ownedInOrderOfUse(g *serviceGroup) []*addresses.Address {
 	return slices.SortedStableFunc(slices.Values(c.addresses.OwnedBy(g.owner)), func(a, b *addresses.Address) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
+func (g *serviceGroup) hasAddressInUse(owned []*addresses.Address) bool {
+	return g.anyMember((*service).hasPublishedAddress) || slices.ContainsFunc(owned, func(a *addresses.Address) bool { return a.InstanceID != "" })
+}
+
 // requestUntrusted reports that acting on the group's request could cost it an address by mistake.
-func (c *cluster) requestUntrusted(g *serviceGroup) bool {
-	// A misspelt key reads as the removal of the key that was meant, which would change the address.
-	hasAddress := len(c.addresses.OwnedBy(g.owner))+len(g.lead.published.addresses) > 0
-	return g.refused || g.lead.invalid != nil || (len(g.lead.request.Unknown) > 0 && hasAddress)
+// A misspelt key reads as the removal of the key that was meant, which would change the address.
+func (g *serviceGroup) requestUntrusted() bool {
+	return g.refused || slices.ContainsFunc(g.leads(), (*service).mayBeMistyped)
 }
 
 func (g *serviceGroup) hasFinalizer() bool {
-	return slices.ContainsFunc(g.members, func(s *service) bool { return servicehelpers.HasLBFinalizer(s.Service) })
-}
-
-// markFor returns the mark that one of the group's addresses should have, given the one that it has, if any.
-// named says that the request names the address. The mark records these things because it outlives the Services.
-func (c *cluster) markFor(g *serviceGroup, old ownership.AddressMark, named bool) ownership.AddressMark {
-	mark := ownership.AddressMark{ClusterID: c.id, Owner: g.owner, Borrowed: old.Borrowed, IgnoredIP: old.IgnoredIP}
-	if named {
-		mark.Borrowed = true
-		return mark
-	}
-	askedFor := slices.ContainsFunc(g.members, func(s *service) bool { return s.request.Retain })
-	turnedOff := slices.ContainsFunc(g.members, func(s *service) bool { return s.request.Discard })
-	// When sharers are deleted one by one, the one that asked to retain the address may go first.
-	stillShared := g.owner.Shared && old.Owner == g.owner && !turnedOff
-	mark.Retain = (askedFor && !mark.Borrowed) || (old.Retain && (stillShared || c.requestUntrusted(g)))
-	return mark
+	return g.anyMember(func(s *service) bool { return servicehelpers.HasLBFinalizer(s.Service) })
 }

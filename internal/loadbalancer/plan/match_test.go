@@ -67,7 +67,7 @@ func TestFirstAddress(t *testing.T) {
 			[]string{"allocate floating-ip v4: " + webMark, "web is pending"}},
 		"an address deleted by hand is asked for again, and stays in the status meanwhile": {
 			func(s *scene) { s.served("web", 443, "a"); s.addresses = nil },
-			[]string{"allocate floating-ip v4, trying 203.0.113.1: " + webMark, "web is pending"}},
+			[]string{"allocate floating-ip v4, trying 203.0.113.1: " + webMark, "web is down"}},
 	}.check(t)
 }
 
@@ -92,25 +92,25 @@ func TestChangedRequest(t *testing.T) {
 				annotate(web, "address-type=")
 				s.floatingIP(webMark, "")
 			},
-			[]string{"web is served, PortReserved"}},
+			[]string{"web is degraded, PortReserved"}},
 		"an invalid request keeps the address": {
 			func(s *scene) { s.served("web", 443, "a", "floating-ip=nonsense") },
-			[]string{"web is served, InvalidRequest"}},
+			[]string{"web is degraded, InvalidRequest"}},
 		"so does a misspelt key, whatever else is asked": {
 			func(s *scene) { s.served("web", 443, "a", wanted, "floating-ip-pol=private") },
-			[]string{"web is served, UnknownAnnotation"}},
+			[]string{"web is degraded, UnknownAnnotation"}},
 		"such an address still fails over": {
 			func(s *scene) { s.served("web", 443, "a", "floating-ip=nonsense"); s.node("a").notReady() },
-			[]string{"move web: detach 203.0.113.1 from a, attach 203.0.113.1 to b, status [203.0.113.1 b]", "web is degraded, InvalidRequest"}},
+			[]string{"move web: detach 203.0.113.1 from a, attach 203.0.113.1 to b, status [203.0.113.1 b]", "web is down, InvalidRequest"}},
 		"retain is recorded in the mark": {
 			func(s *scene) { s.served("web", 443, "a", "floating-ip-retain=true") },
 			[]string{"mark 203.0.113.1: " + marked("service=shop/web retain"), "web is served"}},
 		"and removed from it": {
 			func(s *scene) { _, a := s.served("web", 443, "a"); a.Description = marked("service=shop/web retain") },
 			[]string{"mark 203.0.113.1: " + webMark, "web is served"}},
-		"of two addresses with one mark, the published one stays": {
+		"of two addresses with one mark, the published one stays, and the other is an orphan": {
 			func(s *scene) { s.floatingIP(webMark, ""); s.served("web", 443, "a") },
-			[]string{"release 203.0.113.1", "web is served"}},
+			[]string{"release 203.0.113.1 as an orphan", "web is served"}},
 	}.check(t)
 }
 
@@ -139,7 +139,7 @@ func TestBorrowing(t *testing.T) {
 		"nor Cluster API's":             {borrow(func(_ *scene, a *oxideapi.Address) { a.Name = "capi-fip-prod" }), refused},
 		"nor one that is attached":      {borrow(func(_ *scene, a *oxideapi.Address) { a.InstanceID = foreignInstance }), refused},
 		"nor another CCM's":             {borrow(func(_ *scene, a *oxideapi.Address) { a.Description = oxideCCMDescription }), refused},
-		"nor another Service's":         {borrow(func(_ *scene, a *oxideapi.Address) { a.Description = marked("service=shop/old retain") }), refused},
+		"nor another namespace's":       {borrow(func(_ *scene, a *oxideapi.Address) { a.Description = marked("service=bank/old retain") }), refused},
 		"nor one with no room for the mark": {
 			borrow(func(_ *scene, a *oxideapi.Address) { a.Description = strings.Repeat("x", 500) }), refused},
 		"a Service that no longer names it gets its own": {
@@ -151,7 +151,7 @@ func TestBorrowing(t *testing.T) {
 				_, a := s.served("web", 443, "a", "floating-ip-name=ip-1")
 				a.Description = "Front door"
 			},
-			[]string{"mark 203.0.113.1: " + borrowed, "web is pending"}},
+			[]string{"mark 203.0.113.1: " + borrowed, "web is served"}},
 	}.check(t)
 }
 
@@ -159,10 +159,10 @@ func TestTakeover(t *testing.T) {
 	decisions{
 		"an address of Oxide's own CCM is marked, and nothing else is done": {
 			func(s *scene) { s.inherited("web", 443, "a") },
-			[]string{"mark 203.0.113.1: " + webMark, "web is pending"}},
+			[]string{"mark 203.0.113.1: " + webMark, "web is served"}},
 		"a loadBalancerIP that it ignored is recorded": {
 			func(s *scene) { web, _ := s.inherited("web", 443, "a"); web.Spec.LoadBalancerIP = "203.0.113.50" },
-			[]string{"mark 203.0.113.1: " + marked("service=shop/web despite=203.0.113.50"), "web is pending"}},
+			[]string{"mark 203.0.113.1: " + marked("service=shop/web despite=203.0.113.50"), "web is served"}},
 		"and stays ignored": {
 			func(s *scene) {
 				web, a := s.served("web", 443, "a")
@@ -178,13 +178,13 @@ func TestTakeover(t *testing.T) {
 				_, a := s.inherited("web", 443, "a")
 				a.Description = webMark
 			},
-			[]string{"mark 203.0.113.1: " + marked("service=shop/old"), "status web [203.0.113.2]", "old is pending", "web is degraded"}},
+			[]string{"mark 203.0.113.1: " + marked("service=shop/old"), "status web [203.0.113.2]", "old is served", "web is degraded"}},
 		"one in two statuses is left alone": {
 			func(s *scene) { _, a := s.inherited("web", 443, "a"); s.publish(s.service("twin", 80), a, "a") },
 			[]string{"web is degraded, AddressNotInherited", "twin is degraded, AddressNotInherited"}},
 		"so is one on an instance that is no Node": {
 			func(s *scene) { _, a := s.inherited("web", 443, "a"); a.InstanceID = foreignInstance },
-			[]string{"web is degraded, AddressNotInherited"}},
+			[]string{"web is down, AddressNotInherited"}},
 		"and one of ours that lost its mark": {
 			func(s *scene) { _, a := s.served("web", 443, "a"); a.Description = "Tidied up" },
 			[]string{"web is degraded, AddressNotInherited"}},
@@ -199,13 +199,13 @@ func TestTakeover(t *testing.T) {
 			},
 			[]string{
 				"move web: detach 2001:db8::1 from a, attach 2001:db8::1 to b, status [203.0.113.1 2001:db8::1 a fd00::1 b fd00::2]",
-				"web is degraded, AddressNotInherited",
+				"web is down, AddressNotInherited",
 			}},
 		"an IP that has gone to somebody else is replaced": {
 			func(s *scene) {
 				_, a := s.served("web", 443, "a")
 				a.Description, a.InstanceID = "Theirs", foreignInstance
 			},
-			[]string{"allocate floating-ip v4: " + webMark, "web is pending"}},
+			[]string{"allocate floating-ip v4: " + webMark, "web is down"}},
 	}.check(t)
 }

@@ -20,7 +20,6 @@ import (
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
-	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
@@ -91,7 +90,7 @@ func (m *model) pass() (busy bool) {
 	m.memory = result.Memory
 	maps.DeleteFunc(m.jobs, func(key JobKey, job Job) bool { return !job.Running && !result.KeepJobs.Has(key) })
 	for _, action := range result.Actions {
-		m.logf("start %s", strings.Join(m.describeAction(action), "; "))
+		m.logf("start %v: %s", action.Job().Kind, strings.Join(m.describeAction(action), "; "))
 		job := m.jobs[action.Job()]
 		if job.Running {
 			m.failf("job %v is started twice", action.Job())
@@ -142,6 +141,16 @@ func (m *model) stepsOf(action Action) (steps []func() error) {
 		steps = append(steps, func() error {
 			_, err := m.writeStatus(action.Service, action.Ingress, plannedAt)
 			return err
+		})
+	case Withdraw:
+		return m.stepsOf(action.WriteStatus)
+	case WriteConditions:
+		// In place, since the executor does not let a write of conditions fail another.
+		steps = append(steps, func() error {
+			if slices.Contains(m.services, action.Service) {
+				setConditions(action.Service, action.Conditions)
+			}
+			return nil
 		})
 	case Release:
 		steps = append(steps, func() error { return m.release(action) })
@@ -295,8 +304,8 @@ func (m *model) release(r Release) error {
 	if err := m.reattach(a.ID, a.InstanceID, ""); err != nil {
 		return err
 	}
-	if r.Retain {
-		a.Description = ownership.AddressMark{ClusterID: clusterID, Owner: r.Owner, Retain: true}.AddTo(a.Description)
+	if r.Kept() {
+		a.Description = r.Keep.AddTo(a.Description)
 		return nil
 	}
 	m.logf("%s is deleted", a.IP)

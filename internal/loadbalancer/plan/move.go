@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ import (
 type Move struct {
 	Owner    ownership.Owner
 	Services []*corev1.Service
-	// Addresses are the group's current ones. Detach and Attach are among them.
+	// Addresses are the group's current and parked ones. Detach and Attach are among them.
 	Addresses, Detach, Attach []*addresses.Address
 	// Target is nil when the group has no holder.
 	Target *Node
@@ -31,6 +32,8 @@ type Move struct {
 	Cause Cause
 	// Returning means that the Target is the Node that the addresses left. That is as urgent as a move, but is not reported as one.
 	Returning bool
+	// Private has the addresses among Attach whose ports must answer on no public address.
+	Private []*addresses.Address
 	// WasStuck means that the last try ended in a StuckError.
 	WasStuck bool
 
@@ -49,15 +52,19 @@ type Cause struct {
 }
 
 func (c *cluster) moveFor(g *placedGroup) Move {
-	m := Move{Owner: g.owner, Services: objectsOf(g.members), Addresses: g.current, Target: c.nodes.byName[g.decision.Node], cluster: c, group: g}
-	for _, a := range g.current {
-		attach, holder := m.targetTakes(a), c.holderOf(a)
+	m := Move{Owner: g.owner, Services: objectsOf(g.members), Addresses: slices.Concat(g.current, g.parked), Target: c.nodes.byName[g.decision.Node], cluster: c, group: g}
+	for _, a := range m.Addresses {
+		parked := slices.Contains(g.parked, a)
+		attach, holder := !parked && m.targetTakes(a), c.holderOf(a)
 		if attach {
 			m.Attach = append(m.Attach, a)
 		}
+		if attach && c.mustStayPrivate(a) {
+			m.Private = append(m.Private, a)
+		}
 		// On a Node where another Service has its port, the address would lead its clients to that Service.
 		// So it is detached from there even if it has nowhere to go.
-		if a.InstanceID != "" && (attach || g.withdrawnFrom(holder)) {
+		if a.InstanceID != "" && (attach || parked || g.withdrawnFrom(holder)) {
 			m.Detach = append(m.Detach, a)
 			stillServes := holder != nil && !holder.fault.Dead() && !g.withdrawnFrom(holder) && g.decision.Reason != placement.Drift
 			m.Planned = m.Planned || stillServes
@@ -72,12 +79,13 @@ func (m Move) targetTakes(a *addresses.Address) bool {
 		return false
 	}
 	// A holder that is kept only because no other Node will do may be unable to take more.
-	d := m.group.decision
-	if d.NoBetterNode && (d.Reason.Dead() || d.Reason == placement.Full) {
-		return false
-	}
 	_, hasFamily := m.Target.privateIP(a.Family())
-	return hasFamily
+	return hasFamily && !m.group.decision.TakesNoMore
+}
+
+// ExposedBy reports that one of the Target's ephemeral IPs would answer on a private floating IP's ports.
+func (m Move) ExposedBy(ephemeralIPs []netip.Addr) bool {
+	return slices.ContainsFunc(ephemeralIPs, func(ip netip.Addr) bool { return isPublic(ip) && hasFamily(m.Private, oxideapi.FamilyOf(ip)) })
 }
 
 func (m Move) targetName() string { return m.group.decision.Node }
@@ -91,7 +99,7 @@ func (m Move) origin() string {
 			return n.Name
 		}
 	}
-	for _, node := range slices.Sorted(maps.Keys(m.group.members[0].published.portsByNode)) {
+	for _, node := range slices.Sorted(maps.Keys(m.group.members[0].published.nodes)) {
 		if node != m.group.decision.Node {
 			return node
 		}
@@ -105,19 +113,22 @@ func (m Move) Status(i int, now []*addresses.Address, withTarget bool) Ingress {
 	g, member := m.group, m.group.members[i]
 	// A contested address stays in the status, which is all that ties it to its Service.
 	contested := slices.DeleteFunc(slices.Clone(member.published.addresses), func(a *addresses.Address) bool { return !slices.Contains(g.contested, a) })
-	public := slices.Concat(now, contested)
-	g.sortByFamily(public)
-	if slices.ContainsFunc(m.Addresses, func(a *addresses.Address) bool { return m.cluster.subnetPortInUse(member, a) }) {
+	if slices.ContainsFunc(g.addressesOf(member, m.Addresses), func(a *addresses.Address) bool { return m.cluster.subnetPortInUse(member, a) }) {
 		return member.Status.LoadBalancer.Ingress
 	}
 
+	var public []*addresses.Address
 	var nodes []*Node
-	for i, a := range public {
+	for _, a := range g.sortedByFamily(g.addressesOf(member, now), contested) {
 		// The old address stays in the status until its replacement has reached the Target.
 		if old := m.stillServing(member, a.Family()); old != nil && m.Target != nil && !m.Target.holds(a) {
-			public[i] = old
+			a = old
 		}
-		if n := m.cluster.holderOf(public[i]); n != nil && !g.withdrawnFrom(n) && !slices.Contains(nodes, n) {
+		if !m.publishes(member, a) {
+			continue
+		}
+		public = append(public, a)
+		if n := m.cluster.holderOf(a); n != nil && !g.withdrawnFrom(n) && !slices.Contains(nodes, n) {
 			nodes = append(nodes, n)
 		}
 	}
@@ -125,6 +136,24 @@ func (m Move) Status(i int, now []*addresses.Address, withTarget bool) Ingress {
 		nodes = append(nodes, m.Target)
 	}
 	return buildStatus(member.Service, public, nodes)
+}
+
+// publishes reports whether an address, as it stands now, belongs in a member's status. Helm, Argo CD and external-dns take
+// an address there for success, so none goes in until it works. One that clients know stays in, since they have no other.
+func (m Move) publishes(member *service, a *addresses.Address) bool {
+	g, holder := m.group, m.cluster.holderOf(a)
+	sameAddress := func(other *addresses.Address) bool { return other.ID == a.ID }
+	known := slices.ContainsFunc(member.published.addresses, sameAddress)
+	switch {
+	case slices.ContainsFunc(g.parked, sameAddress):
+		return known && holder != nil
+	case known:
+		return true
+	case holder != nil:
+		return !holder.fault.Dead() && !g.withdrawnFrom(holder)
+	}
+	// As on the clouds: tools and Kubernetes's own tests wait for the address before they make the pod.
+	return g.decision.LacksOnlyEndpoint
 }
 
 // stillServing returns the replaced address of that family which may stay in a member's status, or nil.
@@ -136,7 +165,7 @@ func (m Move) stillServing(member *service, family oxide.IpVersion) *addresses.A
 		}
 		// Placement checked the ports for the new address only. If that is a subnet, the Service may
 		// have gained a port, such as 22, that the old floating IP must not have.
-		portsAllowed := member.published.lists(holder) && !slices.ContainsFunc(member.request.Ports, m.cluster.isReserved)
+		portsAllowed := member.published.lists(holder) && m.cluster.reservedPortOf(member) == 0
 		if old.Kind != oxideapi.FloatingIP || portsAllowed {
 			return old
 		}
@@ -162,15 +191,15 @@ func moveKey(owner ownership.Owner) JobKey { return JobKey{Kind: MoveJob, Owner:
 // Intent implements Action. It leaves the Target out: if every Node refused the address, each new
 // Target would skip the back-off, in a tight loop.
 func (m Move) Intent() string {
-	intent := fmt.Sprint(m.group.decision.Reason, m.Target == nil, len(m.Detach), m.Planned, m.group.ports())
+	intent := fmt.Sprint(m.group.decision.Reason, m.Target == nil, len(m.Detach), m.Planned)
 	for _, a := range m.Addresses {
 		intent += " " + a.ID + "@" + a.InstanceID
 		if n := m.cluster.holderOf(a); n != nil {
 			intent += ":" + string(n.Instance.RunState)
 		}
 	}
-	for _, service := range m.Services {
-		intent += " " + string(service.UID)
+	for _, member := range m.group.members {
+		intent += fmt.Sprint(" ", member.UID, member.request.Ports.Checksum())
 	}
 	return intent
 }

@@ -37,12 +37,12 @@ func excludedWith(value string) func(*machine) {
 func TestTheWrongMachineHoldsNoAddress(t *testing.T) {
 	l := newLoop(t)
 	l.node("a").disowned = true
-	if result := l.pass(0, "status web [203.0.113.1]", "web is degraded"); len(result.Exposures[0].Holders) != 1 || result.Exposures[0].Holders[0].InstanceName == "a" {
+	if result := l.pass(0, "status web [203.0.113.1]", "web is down"); len(result.Exposures[0].Holders) != 1 || result.Exposures[0].Holders[0].InstanceName == "a" {
 		t.Errorf("the firewall stays open to %v", result.Exposures[0].Holders)
 	}
 	l.end(StatusJob, nil)
 	l.publish(l.services[0], l.addresses[0])
-	l.pass(0, webMovesToB, "web is degraded")
+	l.pass(0, webMovesToB, "web is down")
 
 	decisions{
 		"with nowhere to go, it is detached": {func(s *scene) {
@@ -52,7 +52,7 @@ func TestTheWrongMachineHoldsNoAddress(t *testing.T) {
 				m.notReady()
 			}
 			s.node("a").disowned = true
-		}, []string{"move web: detach 203.0.113.1 from a, status [203.0.113.1]", "web is pending, NoEligibleNode"}},
+		}, []string{"move web: detach 203.0.113.1 from a, status [203.0.113.1]", "web is down, NoEligibleNode"}},
 		"if every Node seems wrong, nothing moves": {func(s *scene) {
 			s.served("web", 443, "a")
 			for _, m := range s.machines {
@@ -63,7 +63,7 @@ func TestTheWrongMachineHoldsNoAddress(t *testing.T) {
 }
 
 func TestLeavingAHolder(t *testing.T) {
-	atOnce, planned, stays := []string{webMovesToB, "web is degraded"}, []string{"announce web on b", "web is degraded"}, []string{"web is served"}
+	atOnce, planned, stays := []string{webMovesToB, "web is down"}, []string{"announce web on b", "web is degraded"}, []string{"web is served"}
 	decisions{
 		"stopped":             {holderIs(inState(oxide.InstanceStateStopped)), atOnce},
 		"stopping":            {holderIs(inState(oxide.InstanceStateStopping)), atOnce},
@@ -80,13 +80,13 @@ func TestLeavingAHolder(t *testing.T) {
 		"in an unknown state": {holderIs(inState("hibernating")), stays},
 		"deleted, which detaches": {
 			webOnA(func(s *scene, _ *corev1.Service, a *machine) { a.instance, s.addresses[0].InstanceID = nil, "" }),
-			[]string{"move web: attach 203.0.113.1 to b, status [203.0.113.1 b]", "web is pending"}},
+			[]string{"move web: attach 203.0.113.1 to b, status [203.0.113.1 b]", "web is down"}},
 		"not selected": {
 			webOnA(func(s *scene, web *corev1.Service, _ *machine) {
 				annotate(web, "node-selector=edge")
 				s.node("b").node.Labels["edge"] = ""
 			}), planned},
-		"without a Local endpoint": {webOnA(func(s *scene, web *corev1.Service, _ *machine) { s.makeLocal(web, "b") }), planned},
+		"without a Local endpoint": {webOnA(func(s *scene, web *corev1.Service, _ *machine) { s.makeLocal(web, "b") }), []string{"announce web on b", "web is down"}},
 		"with Local endpoints that name no Node": {
 			webOnA(func(s *scene, web *corev1.Service, _ *machine) { s.makeLocal(web, "") }),
 			[]string{"web is served, EndpointsWithoutNode"}},
@@ -101,27 +101,27 @@ func TestLeavingAHolder(t *testing.T) {
 }
 
 func TestNowhereToGo(t *testing.T) {
-	stays := []string{"web is degraded, HolderUnfit"}
+	stays, staysDark := []string{"web is degraded, HolderUnfit"}, []string{"web is down, HolderUnfit"}
 	bothAre := func(holder, other func(*machine)) func(*scene) {
 		return webOnA(func(s *scene, _ *corev1.Service, a *machine) { holder(a); other(s.node("b")) })
 	}
 	decisions{
-		"every Node is NotReady":          {bothAre((*machine).notReady, (*machine).notReady), stays},
+		"every Node is NotReady":          {bothAre((*machine).notReady, (*machine).notReady), staysDark},
 		"every Node is cordoned":          {bothAre((*machine).cordon, (*machine).cordon), stays},
-		"the other's Lease is overdue":    {bothAre((*machine).notReady, func(b *machine) { b.overdue = true }), stays},
+		"the other's Lease is overdue":    {bothAre((*machine).notReady, func(b *machine) { b.overdue = true }), staysDark},
 		"the other has refused an attach": {bothAre((*machine).cordon, func(b *machine) { b.attachBackoff = true }), stays},
-		"the other is migrating":          {bothAre((*machine).notReady, inState(oxide.InstanceStateMigrating)), stays},
-		"there is no Local endpoint":      {webOnA(func(s *scene, web *corev1.Service, _ *machine) { s.makeLocal(web) }), stays},
+		"the other is migrating":          {bothAre((*machine).notReady, inState(oxide.InstanceStateMigrating)), staysDark},
+		"there is no Local endpoint":      {webOnA(func(s *scene, web *corev1.Service, _ *machine) { s.makeLocal(web) }), staysDark},
 		"the other is full": {
 			webOnA(func(s *scene, _ *corev1.Service, a *machine) {
 				a.notReady()
 				for range 32 {
 					s.floatingIP("Somebody's", "b")
 				}
-			}), stays},
-		"a new address is published alone": {
+			}), staysDark},
+		"a new address is not published": {
 			func(s *scene) { s.service("web", 443, "node-selector=edge"); s.floatingIP(webMark, "") },
-			[]string{"move web: status [203.0.113.1]", "web is pending, NoEligibleNode"}},
+			[]string{"web is pending, NoEligibleNode"}},
 	}.check(t)
 }
 
@@ -131,15 +131,15 @@ func TestChangesMadeByHand(t *testing.T) {
 	}
 	decisions{
 		"a detached address goes back": {
-			movedTo(""), []string{"move web: attach 203.0.113.1 to a, status [203.0.113.1 a]", "web is pending"}},
+			movedTo(""), []string{"move web: attach 203.0.113.1 to a, status [203.0.113.1 a]", "web is down"}},
 		"so does one that was moved to another Node": {
-			movedTo("b"), []string{"move web: detach 203.0.113.1 from b, attach 203.0.113.1 to a, status [203.0.113.1 a]", "web is degraded"}},
+			movedTo("b"), []string{"move web: detach 203.0.113.1 from b, attach 203.0.113.1 to a, status [203.0.113.1 a]", "web is down"}},
 		"or to an instance that is no Node": {
-			movedTo(foreignInstance), []string{"move web: detach 203.0.113.1 from foreign, attach 203.0.113.1 to a, status [203.0.113.1 a]", "web is pending"}},
+			movedTo(foreignInstance), []string{"move web: detach 203.0.113.1 from foreign, attach 203.0.113.1 to a, status [203.0.113.1 a]", "web is down"}},
 		"a subnet stays on another good Node": {movedTo("b", asSubnet), []string{"web is served"}},
 		"a cleared status is written again": {
 			webOnA(func(_ *scene, web *corev1.Service, _ *machine) { web.Status = corev1.ServiceStatus{} }),
-			[]string{"move web: status [203.0.113.1 a]", "web is served"}},
+			[]string{"move web: status [203.0.113.1 a]", "web is pending"}},
 	}.check(t)
 }
 
@@ -157,12 +157,12 @@ func TestPorts(t *testing.T) {
 		"an edit that takes another's port is withdrawn first, though its Service is older": {
 			editPort(443, false), []string{"status web [203.0.113.1]", "web is degraded", "other is served"}},
 		"and then moved": {
-			editPort(443, true), []string{webMovesToB, "web is degraded", "other is served"}},
+			editPort(443, true), []string{webMovesToB, "web is down", "other is served"}},
 		"or detached if no Node has the port free": {
 			func(s *scene) { editPort(443, true)(s); s.served("third", 443, "b") },
-			[]string{"move web: detach 203.0.113.1 from a, status [203.0.113.1]", "web is pending, PortConflict", "other is served", "third is served"}},
+			[]string{"move web: detach 203.0.113.1 from a, status [203.0.113.1]", "web is down, PortConflict", "other is served", "third is served"}},
 		"an edit to a reserved port is withdrawn": {
-			editPort(22, false), []string{"status web [203.0.113.1]", "web is pending, PortReserved", "other is served"}},
+			editPort(22, false), []string{"status web [203.0.113.1]", "web is degraded, PortReserved", "other is served"}},
 		"an edit to a free port only updates the status": {
 			editPort(8080, false), []string{"move web: status [203.0.113.1 a]", "web is served", "other is served"}},
 		"subnets take no port": {
@@ -176,6 +176,6 @@ func TestPorts(t *testing.T) {
 				s.service("web", 443)
 				s.floatingIP(webMark, "")
 			},
-			[]string{"list", "release 203.0.113.1", "move web: status [203.0.113.2]", "web is pending, PortConflict"}},
+			[]string{"list", "release 203.0.113.1", "web is pending, PortConflict"}},
 	}.check(t)
 }

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 	corev1 "k8s.io/api/core/v1"
@@ -24,9 +26,23 @@ const (
 // drainTaints are put on a Node by autoscalers that are about to remove it.
 var drainTaints = []string{"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
 
+// networkTaints are put on a Node by Kubernetes or by Cilium while its pod network is not up. Cilium's has other
+// names when it is set up for Cluster Autoscaler.
+var networkTaints = []string{
+	corev1.TaintNodeNetworkUnavailable, "node.cilium.io/agent-not-ready",
+	"ignore-taint.cluster-autoscaler.kubernetes.io/cilium-agent-not-ready", "startup-taint.cluster-autoscaler.kubernetes.io/cilium-agent-not-ready",
+}
+
+func (n *Node) hasTaintOf(keys []string) bool {
+	return slices.ContainsFunc(n.Spec.Taints, func(taint corev1.Taint) bool { return slices.Contains(keys, taint.Key) })
+}
+
+func (n *Node) beingDrained() bool {
+	return n.Spec.Unschedulable || n.DeletionTimestamp != nil || n.hasTaintOf(drainTaints)
+}
+
 // findFault returns the worst thing that is wrong with the Node as a holder, or "".
 func (n *Node) findFault() placement.Reason {
-	hasDrainTaint := slices.ContainsFunc(drainTaints, func(key string) bool { return kube.HasTaint(n.Node, key) })
 	switch {
 	case n.Disowned:
 		return placement.WrongMachine
@@ -40,7 +56,9 @@ func (n *Node) findFault() placement.Reason {
 		return placement.Uninitialized
 	case n.excluded():
 		return placement.Excluded
-	case n.Spec.Unschedulable || n.DeletionTimestamp != nil || hasDrainTaint:
+	case kube.Condition(n.Node, corev1.NodeNetworkUnavailable).Status == corev1.ConditionTrue || n.hasTaintOf(networkTaints):
+		return placement.NetworkUnavailable
+	case n.beingDrained():
 		return placement.Draining
 	}
 	return ""
@@ -81,6 +99,8 @@ func (n *Node) privateIP(family oxide.IpVersion) (netip.Addr, bool) {
 	return netip.Addr{}, false
 }
 
+func (n *Node) hasIPv6() bool { return slices.ContainsFunc(n.privateIPs(), netip.Addr.Is6) }
+
 // holds reports that the address is attached to the Node, which may be nil.
 func (n *Node) holds(a *addresses.Address) bool {
 	return n != nil && n.Instance != nil && a.InstanceID == n.Instance.Id
@@ -98,14 +118,14 @@ type nodeIndex struct {
 	byPrivateIP        map[netip.Addr]*Node
 }
 
-func indexNodes(nodes []Node) nodeIndex {
+func indexNodes(nodes []Node, drainedAt map[string]time.Time) nodeIndex {
 	count := len(nodes)
 	index := nodeIndex{make([]*Node, count), make(map[string]*Node, count), make(map[string]*Node, count), make(map[netip.Addr]*Node, count)}
 	// The faults are written into a copy, since the Snapshot is the caller's.
 	nodes = slices.Clone(nodes)
 	for i := range nodes {
 		n := &nodes[i]
-		n.fault = n.findFault()
+		n.fault, n.drainedAt = n.findFault(), drainedAt[n.Name]
 		index.all[i], index.byName[n.Name] = n, n
 		if n.Instance != nil && n.outranks(index.byInstance[n.Instance.Id]) {
 			index.byInstance[n.Instance.Id] = n
@@ -121,6 +141,7 @@ func indexNodes(nodes []Node) nodeIndex {
 
 // outranks chooses between two Nodes with the same instance or private address. That happens when a
 // renamed machine leaves its old Node behind, and when a deleted instance's address is given to a new one.
+// Of two that are alive the older wins, so that registering a Node cannot take another's addresses away.
 func (n *Node) outranks(other *Node) bool {
 	switch {
 	case other == nil:
@@ -130,35 +151,39 @@ func (n *Node) outranks(other *Node) bool {
 	case n.Instance == nil:
 		return false
 	}
-	return other.Instance == nil || n.Name < other.Name
+	return other.Instance == nil || cmp.Or(n.CreationTimestamp.Compare(other.CreationTimestamp.Time), cmp.Compare(n.Name, other.Name)) < 0
 }
 
-// placementNodes describes the Nodes, with the room that the project's addresses leave them.
-func (c *cluster) placementNodes() []placement.Node {
-	type load struct {
-		instanceID string
-		kind       oxideapi.Kind
+// duplicateOf returns the Node that has the same instance and outranks this one, if both have a live kubelet. A renamed
+// machine's old Node looks alive for some seconds too, but does not renew its Lease once the new Node has been made.
+func (index nodeIndex) duplicateOf(n *Node) *Node {
+	if n.Instance == nil || n.fault.Dead() {
+		return nil
 	}
-	attached := map[load]int{}
-	for _, a := range c.addresses.All() {
-		attached[load{a.InstanceID, a.Kind}]++
+	// The creation time is cut to the second.
+	if first := index.byInstance[n.Instance.Id]; first != n && first.LeaseRenewedAt.Sub(n.CreationTimestamp.Time) > time.Second {
+		return first
 	}
-	nodes := make([]placement.Node, 0, len(c.nodes.all))
-	for _, n := range c.nodes.all {
-		node := placement.Node{Name: n.Name, Labels: n.Labels, Fault: n.fault, LeaseOverdue: n.LeaseOverdue, AttachBackoff: n.AttachBackoff}
-		if n.Instance != nil {
-			id := n.Instance.Id
-			if c.nodes.byInstance[id] != n {
-				continue
-			}
-			_, node.IPv4 = n.privateIP(oxide.IpVersionV4)
-			_, node.IPv6 = n.privateIP(oxide.IpVersionV6)
-			node.InTransition = n.Instance.RunState != oxide.InstanceStateRunning
-			ephemeral := len(instances.IPs(n.Node, corev1.NodeExternalIP))
-			node.NATRoom = n.FloatingIPRoom(attached[load{id, oxideapi.FloatingIP}] + ephemeral)
-			node.RoutedRoom = maxExternalSubnets - attached[load{id, oxideapi.ExternalSubnet}]
+	return nil
+}
+
+// ephemeralIPs are the Node's external addresses that stay with its instance.
+func (n *Node) ephemeralIPs() []netip.Addr {
+	if listed := instances.IPs(n.Node, corev1.NodeExternalIP); len(listed) > 0 {
+		return listed
+	}
+	return n.EphemeralIPs
+}
+
+// drainTimes returns when each Node was last seen being drained, which the Node itself does not record.
+func (index nodeIndex) drainTimes(now time.Time) map[string]time.Time {
+	times := map[string]time.Time{}
+	for _, n := range index.all {
+		if n.beingDrained() {
+			times[n.Name] = now
+		} else if !n.drainedAt.IsZero() {
+			times[n.Name] = n.drainedAt
 		}
-		nodes = append(nodes, node)
 	}
-	return nodes
+	return times
 }

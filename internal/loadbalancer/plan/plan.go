@@ -9,6 +9,7 @@
 //	placeGroups     matchedGroup  -> placedGroup   which Node should hold them
 //	findReleases    matchedGroup  -> Release       which addresses nobody needs any more
 //	scheduler       all of those  -> Action        what can start now, given the jobs in flight
+//	judge           placedGroup   -> ServiceResult where each Service's traffic goes now, and why
 package plan
 
 import "time"
@@ -16,27 +17,32 @@ import "time"
 // Plan returns the actions that bring the cluster closer to what its Services ask for.
 // It changes nothing that it is given.
 func Plan(snapshot Snapshot, memory Memory, now time.Time) Result {
-	c := readCluster(snapshot)
-	s := newScheduler(c, snapshot, memory, now)
+	c := readCluster(snapshot, memory, now)
+	s := newScheduler(c, snapshot, memory)
 	s.scheduleFinalizerUpkeep()
 	if err := c.checkPreconditions(snapshot, now.Sub(snapshot.StartedAt)); err != nil {
 		return s.blockedResult(err)
 	}
 
 	groups := c.groupServices()
-	matched := c.matchAddresses(groups)
-	placed := c.placeGroups(matched, s.unfinishedMove)
-	releases := c.findReleases(matched)
+	matched, promised := c.matchAddresses(groups)
+	placed, withdrawals := c.placeGroups(matched, s.unfinishedMove)
+	releases, unused := c.findReleases(matched, promised)
 
+	namedIPsFirst := s.namedIPsComeFirst(placed)
 	for _, g := range placed {
-		s.scheduleGroup(g, groups)
+		s.scheduleGroup(g, groups, namedIPsFirst)
+	}
+	for _, service := range c.deleting {
+		s.withdrawService(service, withdrawals[service])
 	}
 	for _, r := range releases {
 		s.scheduleRelease(r)
 	}
+	s.warnOfDuplicates()
 	for _, n := range c.nodes.all {
 		s.scheduleFencing(n)
 	}
 	s.scheduleFinalizerRemoval(groups, releases)
-	return s.result(placed)
+	return s.result(placed, unused)
 }

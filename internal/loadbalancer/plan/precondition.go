@@ -52,23 +52,23 @@ func (c *cluster) lacksNICs() bool {
 
 // blockedResult is the Result of a pass whose preconditions failed. It forgets no job and no move.
 func (s *scheduler) blockedResult(cause error) Result {
-	result := Result{Blocked: cause, Actions: s.actions, KeepJobs: sets.KeySet(s.jobs), Memory: Memory{moves: s.lastMemory.moves}, WakeAt: s.wakeAt}
+	s.kept = sets.KeySet(s.jobs).Union(s.kept)
+	s.memory.moves = s.lastMemory.moves
 	warning, tell := errors.AsType[reasons.Warning](cause)
 	if tell {
 		s.warn(warning, slices.Concat(s.live, s.deleting)...)
 		s.warn(keepsFinalizer(warning.Detail), s.deleting...)
 	}
+	result := Result{Blocked: cause}
 	for _, service := range s.live {
-		state := Degraded
-		if !tell {
-			state = Unknown
-		} else if len(service.Status.LoadBalancer.Ingress) == 0 {
-			state = Pending
+		verdict := ServiceResult{Service: service.Service, State: Unknown, Warnings: s.warnings[service]}
+		if tell {
+			verdict.State, verdict.Cause, verdict.unseen = Pending, warning, true
+			if service.hasPublishedAddress() {
+				verdict.State = Degraded
+			}
 		}
-		result.Services = append(result.Services, s.serviceResult(service, state, ""))
+		result.Services = append(result.Services, verdict)
 	}
-	for _, service := range s.deleting {
-		result.Services = append(result.Services, s.serviceResult(service, Deleting, ""))
-	}
-	return result
+	return s.finish(result)
 }

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
@@ -29,6 +30,7 @@ func TestRandomClustersSettleSafely(t *testing.T) {
 				now: noon, jobs: map[JobKey]Job{}, knownIP: map[types.UID]string{},
 			}
 			m.nodes([]string{"a", "b", "c", "d"}[:1+m.IntN(4)]...)
+			m.settings.OrphanGrace = 20 * time.Second
 			m.newAddress("Terraform's", "")
 			m.newAddress("[oxide-ccm/v1 cluster=c2 service=shop/s0]", foreignInstance)
 			for range 12 {
@@ -125,6 +127,10 @@ func (m *model) checkUnused(a *oxideapi.Address, r Release) {
 	if strings.Contains(a.Description, " retain") && !r.Replaced {
 		m.failf("%s is deleted, though it is retained", a.IP)
 	}
+	mark, _ := ownership.ParseAddressMark(a.Description)
+	if len(r.Services) == 0 && (!mark.Orphaned() || m.now.Sub(mark.OrphanedAt) < m.settings.OrphanGrace) {
+		m.failf("%s is deleted, though no Service asked and its grace has not run out", a.IP)
+	}
 	for _, s := range m.services {
 		if request.NeedsLoadBalancer(s) && (m.knownIP[s.UID] == a.IP.String() || publishesIP(s, a)) {
 			m.failf("%s is deleted, though %s uses it", a.IP, s.Name)
@@ -150,11 +156,33 @@ func (m *model) checkNothingLeaked() {
 	}
 }
 
+// reached follows a packet to the Service's published address.
+func (m *model) reached(s *corev1.Service) bool {
+	return slices.ContainsFunc(m.addresses, func(a *oxideapi.Address) bool {
+		if !publishesIP(s, a) || a.InstanceID == "" || a.InstanceID == foreignInstance {
+			return false
+		}
+		holder := m.node(m.nameOf(a.InstanceID))
+		alive := holder.instance.RunState == oxide.InstanceStateRunning && kube.Ready(holder.node) && !holder.silent
+		proxied := a.Kind == oxideapi.ExternalSubnet || strings.Contains(m.describeStatus(s.Status.LoadBalancer.Ingress), " "+holder.node.Name)
+		hasPod := s.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal || slices.ContainsFunc(
+			m.endpoints[types.NamespacedName{Namespace: s.Namespace, Name: s.Name}][0].Endpoints,
+			func(e discoveryv1.Endpoint) bool { return *e.NodeName == holder.node.Name })
+		return alive && proxied && hasPod
+	})
+}
+
 // checkReport checks that a Service that is called served is, and that any other says why it is not.
 func (m *model) checkReport(s ServiceResult) {
 	entries := s.Service.Status.LoadBalancer.Ingress
+	if recorded := StateIn(s.Service); recorded != s.State {
+		m.failf("%s is %s, and its condition says %s", s.Service.Name, s.State, recorded)
+	}
+	if reached := m.reached(s.Service); reached != (s.State == Served || s.State == Degraded) {
+		m.failf("%s is %s with the status %s, and traffic reaches it: %t", s.Service.Name, s.State, m.describeStatus(entries), reached)
+	}
 	if s.State != Served {
-		if len(s.Warnings) == 0 && s.HolderFault != placement.PortConflict {
+		if len(s.Warnings) == 0 {
 			m.failf("%s is %s, with no Warning", s.Service.Name, s.State)
 		}
 		return

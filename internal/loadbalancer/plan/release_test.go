@@ -29,11 +29,11 @@ func TestReleases(t *testing.T) {
 			func(s *scene) { web, _ := s.inherited("web", 443, "a"); markDeleted(web) }, releasedAndListed},
 		"a shared address stays while a sharer lives": {
 			func(s *scene) { _, web, _ := s.sharers("a"); markDeleted(web) }, []string{"dns is served", "list"}},
-		"an orphan goes": {unused(webMark, "a"), released},
+		"one whose Service is missing is an orphan":     {unused(webMark, "a"), []string{"release 203.0.113.1 as an orphan"}},
 		"unless a clone of the cluster may be using it": {unused(webMark, foreignInstance), nil},
 		"a retained one is detached":                    {unused(marked("service=shop/web retain"), "a"), retained},
 		"and then left":                                 {unused(marked("service=shop/web retain"), ""), nil},
-		"a borrowed one is given back":                  {unused("Front door "+marked("service=shop/web borrowed"), "a"), released},
+		"a borrowed one is an orphan too":               {unused("Front door "+marked("service=shop/web borrowed"), "a"), []string{"release 203.0.113.1 as an orphan"}},
 		"another cluster's is left":                     {unused("[oxide-ccm/v1 cluster=c2 service=shop/web]", "a"), nil},
 		"so is a mark of a later format":                {unused("[oxide-ccm/v2 cluster=c1 service=shop/web]", "a"), nil},
 		"and an unused one of Oxide's own CCM":          {unused(oxideCCMDescription, "a"), nil},
@@ -45,6 +45,7 @@ func TestRestartAfterFencing(t *testing.T) {
 		return func(s *scene) {
 			a := s.node("a")
 			a.instance.RunState, a.node.Annotations["oxide.computer/restart-after-fence"] = state, a.instance.Id
+			a.node.Labels["node-restriction.kubernetes.io/oxide-restart-after-fence"] = a.instance.Id
 			if holdsAddress {
 				s.served("web", 443, "a")
 			}
@@ -52,7 +53,7 @@ func TestRestartAfterFencing(t *testing.T) {
 	}
 	decisions{
 		"a stopped instance is started":      {fenced(oxide.InstanceStateStopped, false), []string{"restart a"}},
-		"once its addresses have left":       {fenced(oxide.InstanceStateStopped, true), []string{webMovesToB, "web is degraded"}},
+		"once its addresses have left":       {fenced(oxide.InstanceStateStopped, true), []string{webMovesToB, "web is down"}},
 		"and not while it is still stopping": {fenced(oxide.InstanceStateStopping, false), nil},
 	}.check(t)
 }

@@ -38,6 +38,7 @@ type scene struct {
 	services  []*corev1.Service
 	endpoints map[types.NamespacedName][]*discoveryv1.EndpointSlice
 	addresses []*oxideapi.Address
+	pods      []*corev1.Pod
 	// pools are the IP pools that have been looked up.
 	pools map[string]oxideapi.Pool
 	// added counts the Services and addresses.
@@ -53,6 +54,7 @@ type machine struct {
 	node                                     *corev1.Node
 	instance                                 *inventory.Instance
 	silent, overdue, attachBackoff, disowned bool
+	renewedAt                                time.Time
 }
 
 // nodes adds healthy IPv4 Nodes.

@@ -9,36 +9,73 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // proxySyncTime is the pause in a planned move. It covers kube-proxy's minimum sync period of one second.
 const proxySyncTime = 1500 * time.Millisecond
+
+// optionalRetry spaces the tries for an address that a group can do without, once Oxide has said that there is none.
+const optionalRetry = 5 * time.Minute
 
 // unfinishedMove returns the Node that a group's unfinished move is from, and the target of its running job. Either may be "".
 func (s *scheduler) unfinishedMove(owner ownership.Owner) (from, to string) {
 	return s.lastMemory.moves[owner].from, s.jobs[moveKey(owner)].Target
 }
 
+// namedIPsComeFirst reports that some group is about to allocate a particular IP, which an allocation of
+// any IP could take from it. A group whose try has failed holds up nobody.
+func (s *scheduler) namedIPsComeFirst(groups []*placedGroup) bool {
+	return slices.ContainsFunc(groups, func(g *placedGroup) bool {
+		return g.awaitsNamedIP && s.jobs[acquireKey(g.owner)].Err == nil && s.jobs[AddFinalizer{g.members[0].Service}.Job()].Err == nil
+	})
+}
+
+// scheduleAcquire returns the last error of the group's required steps, and whether a first try of any step is under way.
+func (s *scheduler) scheduleAcquire(g *placedGroup, othersComeFirst bool) (firstTry bool, err error) {
+	mustWait := func(steps []Step) bool {
+		return othersComeFirst && !g.awaitsNamedIP && slices.ContainsFunc(steps, func(step Step) bool { _, is := step.(Allocate); return is })
+	}
+	if acquire := (Acquire{Owner: g.owner, Services: objectsOf(g.members), Steps: g.steps}); mustWait(g.steps) {
+		s.kept.Insert(acquire.Job())
+		err = s.jobs[acquire.Job()].Err
+	} else if len(g.steps) > 0 {
+		err = s.want(acquire)
+	}
+	s.reportError(err, g.members...)
+	firstTry = err == nil && (len(g.steps) > 0 || s.running(acquireKey(g.owner)))
+	if len(g.optionalSteps) == 0 {
+		return firstTry, err
+	}
+
+	optional := Acquire{Owner: g.owner, Services: objectsOf(g.members), Steps: g.optionalSteps, Optional: true}
+	job := s.jobs[optional.Job()]
+	refusal, _ := errors.AsType[reasons.Warning](job.Err)
+	resting := (refusal.Reason == reasons.PoolMissing || refusal.Reason == reasons.PoolEmpty) && s.now.Before(job.RetryAt.Add(optionalRetry))
+	if s.kept.Insert(optional.Job()); !resting && !mustWait(g.optionalSteps) {
+		_ = s.want(optional)
+	}
+	return firstTry || job.Err == nil, err
+}
+
 // scheduleGroup starts what the group needs next.
-func (s *scheduler) scheduleGroup(g *placedGroup, groups grouping) {
+func (s *scheduler) scheduleGroup(g *placedGroup, groups grouping, namedIPsFirst bool) {
+	s.wakeBy(g.decision.RetryAt)
 	if move, unfinished := s.lastMemory.moves[g.owner]; unfinished {
 		s.memory.moves[g.owner] = move
 	}
-	var acquireErr error
-	if len(g.steps) > 0 {
-		acquireErr = s.want(Acquire{Owner: g.owner, Services: objectsOf(g.members), Steps: g.steps})
-		s.reportError(acquireErr, g.members...)
-	}
+	acquiring, acquireErr := s.scheduleAcquire(g, namedIPsFirst)
 	if s.withdraw(g) {
 		return
 	}
 
-	acquiring := acquireErr == nil && (len(g.steps) > 0 || s.running(acquireKey(g.owner)))
 	beingReleased := slices.ContainsFunc(g.current, func(a *addresses.Address) bool { return s.running(releaseKey(a)) })
 	switch {
 	case g.mode == modeTakeOver, g.decision.WaitForWithdrawal:
-	case acquiring && !g.attached():
+	case acquiring && !g.attached() && (!slices.ContainsFunc(g.current, g.publishes) || g.mayRegainAddress(acquireErr)):
 		// A first address waits for that of the other family, since the holder must suit both.
+	case s.hostPortsUnread && !g.hasAddressInUse(g.current):
+		// It also waits for the pods' host ports, or it might have to move at once.
 	case beingReleased:
 		// The Service came back while its address was being released. See how that ends.
 	case len(g.current) > 0:
@@ -56,19 +93,27 @@ func (s *scheduler) scheduleGroup(g *placedGroup, groups grouping) {
 // whether there are any. It does not wait for a running move, so nothing at Oxide can prolong a port conflict.
 func (s *scheduler) withdraw(g *placedGroup) (needed bool) {
 	for _, member := range g.members {
-		if s.writeStatus(member, s.statusWithoutNodes(member, g.decision.WithdrawFrom)) {
-			needed = true
-		}
+		needed = s.withdrawService(member, g.decision.WithdrawFrom) || needed
 	}
 	return needed
 }
 
-func (s *scheduler) writeStatus(service *service, entries Ingress) (needed bool) {
+func (s *scheduler) withdrawService(service *service, nodes []string) (needed bool) {
+	if len(nodes) == 0 {
+		return false
+	}
+	entries := s.statusWithoutNodes(service, nodes)
 	if HasStatus(service.Service, entries) {
 		return false
 	}
-	s.reportError(s.want(WriteStatus{service.Service, entries}), service)
+	s.reportError(s.want(Withdraw{WriteStatus{service.Service, entries}}), service)
 	return true
+}
+
+func (s *scheduler) writeStatus(service *service, entries Ingress) {
+	if !HasStatus(service.Service, entries) {
+		s.reportError(s.want(WriteStatus{service.Service, entries}), service)
+	}
 }
 
 // scheduleMove starts a move, or for a planned one the part that is due: announce, pause, move.

@@ -15,7 +15,8 @@ import (
 // scheduler turns what should be into the Actions that can start now, and collects the Result.
 type scheduler struct {
 	*cluster
-	now              time.Time
+	startedAt        time.Time
+	hostPortsUnread  bool
 	jobs             map[JobKey]Job
 	deletedInstances sets.Set[string]
 	lastMemory       Memory
@@ -33,12 +34,14 @@ type scheduler struct {
 	stuckAddresses        int
 }
 
-func newScheduler(c *cluster, snapshot Snapshot, memory Memory, now time.Time) *scheduler {
+func newScheduler(c *cluster, snapshot Snapshot, memory Memory) *scheduler {
 	return &scheduler{
-		cluster: c, now: now, jobs: snapshot.Jobs, deletedInstances: snapshot.DeletedInstances, lastMemory: memory,
+		cluster: c, startedAt: snapshot.StartedAt, hostPortsUnread: snapshot.HostPortsUnread,
+		jobs: snapshot.Jobs, deletedInstances: snapshot.DeletedInstances, lastMemory: memory,
 		started: sets.New[JobKey](), kept: sets.New[JobKey](), nodeWarnings: map[*corev1.Node]reasons.Warning{},
 		memory: Memory{
 			moves: map[ownership.Owner]moveMemory{}, deletionSeenAt: map[types.UID]time.Time{}, fencingEndedAt: map[string]time.Time{},
+			drainedAt: c.nodes.drainTimes(c.now), conditionStaleSince: map[types.UID]time.Time{},
 		},
 		beingEmptied: sets.New[string](), stuckOn: sets.New[string](),
 	}
@@ -69,8 +72,13 @@ func (s *scheduler) running(key JobKey) bool {
 	return s.jobs[key].Running || s.started.Has(key)
 }
 
+func (s *scheduler) acquiring(owner ownership.Owner) bool {
+	return s.running(acquireKey(owner)) || s.running(optionalAcquireKey(owner))
+}
+
+// wakeBy asks for a pass no later than that, unless it is the zero time.
 func (s *scheduler) wakeBy(at time.Time) {
-	if s.wakeAt.IsZero() || at.Before(s.wakeAt) {
+	if !at.IsZero() && (s.wakeAt.IsZero() || at.Before(s.wakeAt)) {
 		s.wakeAt = at
 	}
 }
@@ -86,25 +94,43 @@ func (s *scheduler) reportError(err error, services ...*service) {
 	}
 	warning, ok := errors.AsType[reasons.Warning](err)
 	if !ok {
-		warning = reasons.SyncFailed.Warningf("A call failed: %v", err)
+		warning = callFailed(err)
 	}
 	s.warn(warning, services...)
 }
 
-func (s *scheduler) result(groups []*placedGroup) Result {
-	result := Result{
-		Actions: s.actions, KeepJobs: s.kept, Memory: s.memory, WakeAt: s.wakeAt,
-		NodeWarnings: s.nodeWarnings, StuckAddresses: s.stuckAddresses,
-		Exposures: s.exposures(groups), watched: s.nodesToWatch(groups),
-	}
-	for _, g := range groups {
-		state := s.stateOf(g)
-		for _, member := range g.members {
-			result.Services = append(result.Services, s.serviceResult(member, state, g.decision.Reason))
+// warnOfDuplicates must come before the fencing, whose Warning matters more.
+func (s *scheduler) warnOfDuplicates() {
+	for _, n := range s.nodes.all {
+		if first := s.nodes.duplicateOf(n); first != nil {
+			s.nodeWarnings[n.Node] = reasons.DuplicateNode.Warningf("Node %s runs on instance %s too, and keeps its addresses", first.Name, n.Instance.Name)
 		}
 	}
-	for _, service := range s.deleting {
-		result.Services = append(result.Services, s.serviceResult(service, Deleting, ""))
+}
+
+// result must come last, since a Service's state takes in all its Warnings.
+func (s *scheduler) result(groups []*placedGroup, unused []UnusedAddress) Result {
+	result := Result{Unused: unused, Exposures: s.exposures(groups), watched: s.nodesToWatch(groups)}
+	for _, g := range groups {
+		for _, member := range g.members {
+			result.Services = append(result.Services, s.judge(g, member))
+		}
 	}
+	for _, a := range unused {
+		s.wakeBy(a.ExpiresAt)
+	}
+	return s.finish(result)
+}
+
+// finish adds the deleting Services, the writes of conditions and all that has been scheduled.
+func (s *scheduler) finish(result Result) Result {
+	for _, service := range result.Services {
+		s.scheduleCondition(service)
+	}
+	for _, service := range s.deleting {
+		result.Services = append(result.Services, ServiceResult{Service: service.Service, State: Deleting, Warnings: s.warnings[service]})
+	}
+	result.Actions, result.KeepJobs, result.Memory, result.WakeAt = s.actions, s.kept, s.memory, s.wakeAt
+	result.NodeWarnings, result.StuckAddresses = s.nodeWarnings, s.stuckAddresses
 	return result
 }

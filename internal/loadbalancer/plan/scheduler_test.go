@@ -35,7 +35,7 @@ func TestAHolderThatDiesEndsThePause(t *testing.T) {
 	l.publish(l.services[0], l.addresses[0], "a", "b")
 	l.pass(0, "web is degraded")
 	l.node("a").notReady()
-	move := l.pass(time.Millisecond, webMovesToB, "web is degraded").Actions[0].(Move)
+	move := l.pass(time.Millisecond, webMovesToB, "web is down").Actions[0].(Move)
 	if want := (Cause{placement.NotReady, l.now}); move.Cause != want {
 		t.Errorf("the move's cause is %+v, want %+v", move.Cause, want)
 	}
@@ -44,24 +44,24 @@ func TestAHolderThatDiesEndsThePause(t *testing.T) {
 func TestAFailedJobBacksOffUntilTheFactsChange(t *testing.T) {
 	l := newLoop(t)
 	l.node("a").notReady()
-	l.pass(0, webMovesToB, "web is degraded")
+	l.pass(0, webMovesToB, "web is down")
 	l.end(MoveJob, errors.New("503"))
-	l.pass(0, "web is degraded, SyncFailed")
+	l.pass(0, "web is down, SyncFailed")
 	l.expectWakeAfter(time.Second)
-	l.pass(time.Second, webMovesToB, "web is degraded, SyncFailed")
+	l.pass(time.Second, webMovesToB, "web is down, SyncFailed")
 	l.end(MoveJob, errors.New("503"))
 	l.node("a").instance.RunState = oxide.InstanceStateStopped
-	l.pass(0, webMovesToB, "web is degraded")
+	l.pass(0, webMovesToB, "web is down")
 }
 
 func TestARunningMoveKeepsItsPortWithoutMemory(t *testing.T) {
 	l := newLoop(t)
 	l.node("a").notReady()
-	l.pass(0, webMovesToB, "web is degraded")
+	l.pass(0, webMovesToB, "web is down")
 	l.addresses[0].InstanceID, l.services[0].Status, l.last.Memory = "", corev1.ServiceStatus{}, Memory{}
 	l.service("old", 443).CreationTimestamp.Time = epoch
 	l.floatingIP(marked("service=shop/old"), "")
-	l.pass(0, "move old: status [203.0.113.2]", "old is pending, PortConflict", "web is pending")
+	l.pass(0, "old is pending, PortConflict", "web is pending")
 }
 
 func TestAnAddressThatItsTargetRefusedReturns(t *testing.T) {
@@ -70,7 +70,7 @@ func TestAnAddressThatItsTargetRefusedReturns(t *testing.T) {
 	l.pass(0, "announce web on b", "web is degraded")
 	l.end(MoveJob, nil)
 	l.addresses[0].InstanceID, l.node("b").attachBackoff = "", true
-	move := l.pass(0, "move web: attach 203.0.113.1 to a, status [203.0.113.1 a]", "web is pending, HolderUnfit").Actions[0].(Move)
+	move := l.pass(0, "move web: attach 203.0.113.1 to a, status [203.0.113.1 a]", "web is down, HolderUnfit").Actions[0].(Move)
 	if !move.Returning {
 		t.Error("it would be reported as a move")
 	}
@@ -80,9 +80,9 @@ func TestAFailedHolderIsFencedOnlyWhenAskedAndStuck(t *testing.T) {
 	for _, fence := range []bool{false, true} {
 		l := newLoop(t)
 		l.settings.FenceFailedHolder, l.node("a").instance.RunState = fence, oxide.InstanceStateFailed
-		l.pass(0, webMovesToB, "web is degraded")
+		l.pass(0, webMovesToB, "web is down")
 		l.end(MoveJob, StuckError{reasons.StuckOnFailedInstance.Warningf("It has failed"), l.instanceID("a")})
-		want := []string{"web is degraded, AddressStuck"}
+		want := []string{"web is down, AddressStuck"}
 		if fence {
 			want = append(want, "fence a")
 		}
@@ -114,21 +114,21 @@ func TestAReplacedAddressOutlastsAMoveThatMayPublishIt(t *testing.T) {
 	l := newLoop(t)
 	web := l.services[0]
 	web.Status = corev1.ServiceStatus{}
-	l.pass(0, "move web: status [203.0.113.1 a]", "web is served")
+	l.pass(0, "move web: status [203.0.113.1 a]", "web is pending")
 	annotate(web, "floating-ip="+l.floatingIP(webMark, "a").IP.String())
-	l.pass(0, "web is served")
+	l.pass(0, "web is pending")
 	l.end(MoveJob, errors.New("409"))
-	l.pass(0, "move web: status [203.0.113.2 a]", "release 203.0.113.1", "web is served")
+	l.pass(0, "move web: status [203.0.113.2 a]", "release 203.0.113.1", "web is pending")
 }
 
 func TestALostAddressStaysInTheStatusWhileItMayReturn(t *testing.T) {
 	l := newLoop(t)
 	l.addresses = nil
-	l.pass(0, "allocate floating-ip v4, trying 203.0.113.1: "+webMark, "web is pending")
+	l.pass(0, "allocate floating-ip v4, trying 203.0.113.1: "+webMark, "web is down")
 	l.end(AcquireJob, errors.Join(StepFailed("allocate", errors.New("503")), ErrLostIPMayBeFree))
-	l.pass(time.Second, "allocate floating-ip v4, trying 203.0.113.1: "+webMark, "web is pending, AddressUnavailable")
+	l.pass(time.Second, "allocate floating-ip v4, trying 203.0.113.1: "+webMark, "web is down, AddressUnavailable")
 	l.end(AcquireJob, StepFailed("allocate", errors.New("507")))
-	l.pass(0, "status web []", "web is pending, AddressUnavailable")
+	l.pass(0, "status web []", "web is down, AddressUnavailable")
 }
 
 func TestNothingIsDoneUnlessTheProjectIsKnown(t *testing.T) {

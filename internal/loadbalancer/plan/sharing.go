@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/oxidecomputer/oxide.go/oxide"
+
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
@@ -19,7 +21,7 @@ import (
 // effectiveSharedKey returns the Service's shared-ip key. If the request has none but may be mistyped,
 // the key may be what is misspelt, so the Service goes on sharing the address in its status.
 func (s *service) effectiveSharedKey() string {
-	if s.request.SharedKey == "" && s.mayBeMistyped() {
+	if s.request.SharedKey == "" && (s.invalid != nil || len(s.request.Unknown) > 0) {
 		for _, a := range s.published.addresses {
 			if s.mayHaveOwned(a) && a.Mark.Owner.Shared {
 				return a.Mark.Owner.Name
@@ -64,7 +66,7 @@ func leadOf(owner ownership.Owner, services []*service) (lead *service) {
 // byRightToPorts returns the Services in the order in which they may join a group. Of two with one port, the later is refused.
 func (c *cluster) byRightToPorts(owner ownership.Owner, services []*service) []*service {
 	rank := func(s *service) int {
-		acceptable := s.invalid == nil && !c.takesReservedPort(s)
+		acceptable := s.invalid == nil && !c.takesReservedPort(s) && (s.established(owner) || !s.notUnderstood())
 		switch {
 		case s.established(owner) && s.hasAllItsPorts():
 			return 0
@@ -80,21 +82,16 @@ func (c *cluster) byRightToPorts(owner ownership.Owner, services []*service) []*
 
 // hasAllItsPorts reports that the status gives the Service every port of its spec, so that none was added since.
 func (s *service) hasAllItsPorts() bool {
-	for _, given := range s.published.portsByNode {
-		if len(s.portsBeyond(given)) == 0 {
+	for _, listing := range s.published.nodes {
+		if s.ports.Only(listing.Families).Without(listing.Ports).Empty() {
 			return true
 		}
 	}
-	return len(s.portsBeyond(s.published.subnetPorts)) == 0
-}
-
-// portsBeyond returns the ports that the Service asks for, except those given.
-func (s *service) portsBeyond(given []placement.Port) []placement.Port {
-	return slices.DeleteFunc(slices.Clone(s.request.Ports), func(port placement.Port) bool { return slices.Contains(given, port) })
+	return !s.published.subnetPorts.Empty() && s.ports.Only(s.published.families()).Without(s.published.subnetPorts).Empty()
 }
 
 func (c *cluster) takesReservedPort(s *service) bool {
-	return s.request.Kind == oxideapi.FloatingIP && slices.ContainsFunc(s.request.Ports, c.isReserved)
+	return s.request.Kind == oxideapi.FloatingIP && c.reservedPortOf(s) != 0
 }
 
 // onWorkingNode reports that one of the addresses in the Service's status is attached to a Node that is not dead.
@@ -111,14 +108,12 @@ func (c *cluster) subnetPortInUse(s *service, a *addresses.Address) bool {
 	if a.Kind != oxideapi.ExternalSubnet {
 		return false
 	}
-	newPorts := s.request.Ports
+	newPorts := s.ports.Only(placement.FamilyOf(a.IP))
 	if slices.Contains(s.published.addresses, a) {
-		newPorts = s.portsBeyond(s.published.subnetPorts)
+		newPorts = newPorts.Without(s.published.subnetPorts)
 	}
 	return slices.ContainsFunc(c.publishers[a], func(other *service) bool {
-		return other != s && slices.ContainsFunc(newPorts, func(port placement.Port) bool {
-			return slices.Contains(other.published.subnetPorts, port) && slices.Contains(other.request.Ports, port)
-		})
+		return other != s && newPorts.Common(other.published.subnetPorts.Intersection(other.ports)) != 0
 	})
 }
 
@@ -139,17 +134,22 @@ func (v sharerVerdict) joins() bool { return v.conflict == "" && len(v.lookups) 
 
 // judgeSharer says whether the Service may join the members that the group has so far.
 func (c *cluster) judgeSharer(g *serviceGroup, s *service) sharerVerdict {
+	lead := g.lead
+	if s.request.Complements(lead.request.Source) {
+		// A key counts for each family by itself.
+		lead = cmp.Or(g.otherLead, s)
+	}
 	// Requests are compared only if both can be trusted. A misspelt key must not remove a served Service from its group.
-	misspelt := s.servedBy(g.owner) && len(s.request.Unknown)+len(g.lead.request.Unknown) > 0
-	canCompare := s.invalid == nil && g.lead.invalid == nil && !misspelt
-	leads := false
-	if canCompare && !g.lead.request.Satisfies(s.request.Source) {
+	misspelt := s.servedBy(g.owner) && (s.notUnderstood() || lead.notUnderstood())
+	canCompare := s.invalid == nil && lead.invalid == nil && !misspelt
+	leads := lead == s
+	if canCompare && !lead.request.Satisfies(s.request.Source) {
 		var lookups []Step
-		if leads, lookups = c.mayLead(g, s); len(lookups) > 0 {
+		if leads, lookups = c.mayLead(g.owner, lead, s); len(lookups) > 0 {
 			return sharerVerdict{lookups: lookups}
 		}
 		if !leads {
-			return sharerVerdict{reason: reasons.SharersDisagree, conflict: fmt.Sprintf("Service %s asks for another address, type or IP family", g.lead.Name)}
+			return sharerVerdict{reason: reasons.SharersDisagree, conflict: fmt.Sprintf("Service %s asks for another address, type or IP family", lead.Name)}
 		}
 	}
 	if len(g.members) > 0 {
@@ -162,26 +162,23 @@ func (c *cluster) judgeSharer(g *serviceGroup, s *service) sharerVerdict {
 
 // mayLead is for a Service that names an address or a pool where the lead names none. It may become
 // the lead if that changes no address that the group has, or had until it was deleted by hand.
-func (c *cluster) mayLead(g *serviceGroup, s *service) (bool, []Step) {
-	if lead := g.lead.request; lead.Specific() || len(lead.Unknown) > 0 || !lead.SameKindAndFamilies(s.request.Source) {
+func (c *cluster) mayLead(owner ownership.Owner, lead, s *service) (bool, []Step) {
+	if lead.request.Specific() || lead.notUnderstood() || !lead.request.SameKindAndFamilies(s.request.Source) {
 		return false, nil
 	}
-	owned := c.addresses.OwnedBy(g.owner)
-	if len(owned)+len(g.lead.published.lostIPs) == 0 {
+	owned := c.addresses.OwnedBy(owner)
+	hasAddress := slices.ContainsFunc(s.request.Families, func(family oxide.IpVersion) bool { return hasFamily(owned, family) })
+	if !hasAddress && len(lead.published.lostIPs) == 0 {
 		return true, nil
 	}
 	desired, lookups, _ := c.desiredAddresses(s.request.Source)
-	changesAddress := func(d desiredAddress) bool {
-		// Naming an address that we allocated would turn it into a borrowed one, which is never deleted.
-		wouldBorrow := d.named != nil && !d.named.Mark.Borrowed
-		return wouldBorrow || !slices.ContainsFunc(owned, d.satisfiedBy)
-	}
+	changesAddress := func(d desiredAddress) bool { return !slices.ContainsFunc(owned, d.satisfiedBy) }
 	return len(desired) > 0 && !slices.ContainsFunc(desired, changesAddress), lookups
 }
 
 func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict {
 	for _, member := range g.members {
-		if port, conflict := placement.CommonPort(s.request.Ports, member.request.Ports); conflict {
+		if port := s.ports.Common(member.ports); port != 0 {
 			return sharerVerdict{reason: reasons.SharersPortConflict, conflict: fmt.Sprintf("Service %s has port %s", member.Name, port)}
 		}
 	}
@@ -189,24 +186,30 @@ func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict
 	switch {
 	case c.takesReservedPort(s):
 		return sharerVerdict{reason: reasons.SharersPortConflict, conflict: "it has a reserved port"}
-	case isNew && s.invalid != nil:
-		return sharerVerdict{reason: reasons.SharersDisagree, conflict: "its request is invalid"}
+	case isNew && (s.invalid != nil || (s.notUnderstood() && !s.established(g.owner))):
+		return sharerVerdict{reason: reasons.SharersDisagree, conflict: "its request is invalid or not understood"}
 	case isNew && c.onWorkingNode(s) && first.servedBy(g.owner) && !c.onWorkingNode(first):
 		return sharerVerdict{reason: reasons.SharerWaitsForNode, conflict: "that address is on no working Node, so the Service keeps its own for now"}
 	}
 	// If it brought a port that is taken on the holder, placement would withdraw the whole group from there.
-	for _, node := range slices.Sorted(maps.Keys(first.published.portsByNode)) {
-		newPorts := s.portsBeyond(s.published.portsByNode[node])
-		for _, other := range c.live {
-			port, conflict := placement.CommonPort(newPorts, other.published.portsByNode[node])
-			if conflict && other != s && slices.Contains(other.request.Ports, port) {
-				return sharerVerdict{
-					reason:       reasons.SharerWaitsForNode,
-					conflict:     fmt.Sprintf("port %s is taken on its holder by %s", port, other.unsharedOwner()),
-					waitsForNode: true,
-				}
-			}
+	for _, node := range slices.Sorted(maps.Keys(first.published.nodes)) {
+		if port, user := c.takerOfNewPort(s, node); port != 0 {
+			return sharerVerdict{reason: reasons.SharerWaitsForNode, conflict: fmt.Sprintf("port %s is taken on its holder by %s", port, user), waitsForNode: true}
 		}
 	}
 	return sharerVerdict{}
+}
+
+// takerOfNewPort returns a port that the Service does not have on the Node yet, and that another of ours has there.
+func (c *cluster) takerOfNewPort(s *service, node string) (placement.Port, ownership.Owner) {
+	newPorts := s.ports.Without(s.published.nodes[node].Ports)
+	if newPorts.Empty() {
+		return 0, ownership.Owner{}
+	}
+	for _, other := range c.live {
+		if port := newPorts.Common(other.published.nodes[node].Ports.Intersection(other.ports)); port != 0 && other != s {
+			return port, other.unsharedOwner()
+		}
+	}
+	return 0, ownership.Owner{}
 }

@@ -13,7 +13,7 @@ func TestSharing(t *testing.T) {
 	newcomer := func(port int32, annotations ...string) func(*scene) {
 		return func(s *scene) { s.sharers("a"); s.service("new", port, append(annotations, "shared-ip=front")...) }
 	}
-	joins := andBoth("move front: status [203.0.113.1 a]", "new is served")
+	joins := andBoth("move front: status [203.0.113.1 a]", "new is pending")
 	refused := andBoth("new is pending, SharedIPConflict")
 	decisions{
 		"two new sharers get one address": {
@@ -38,44 +38,44 @@ func TestSharing(t *testing.T) {
 			},
 			[]string{
 				"move front: detach 203.0.113.1 from a, attach 203.0.113.1 to b, status [203.0.113.1 b]",
-				"dns is degraded", "web is degraded", "new is served, SharedIPConflict",
+				"dns is down", "web is down", "new is degraded, SharedIPConflict",
 			}},
 		"the first to share brings its own address": {
 			func(s *scene) { s.served("web", 443, "a", "shared-ip=front") },
-			[]string{"mark 203.0.113.1: " + frontMark, "web is pending"}},
+			[]string{"mark 203.0.113.1: " + frontMark, "web is served"}},
 		"one that leaves gets a new address, and shows the shared one until then": {
 			func(s *scene) { _, web, _ := s.sharers("a"); annotate(web, "shared-ip=") },
-			[]string{"allocate floating-ip v4: " + webMark, "dns is served", "web is pending"}},
+			[]string{"allocate floating-ip v4: " + webMark, "dns is served", "web is served"}},
 		"the last to leave keeps it": {
 			func(s *scene) {
 				_, web, _ := s.sharers("a")
 				annotate(web, "shared-ip=")
 				s.services = []*corev1.Service{web}
 			},
-			[]string{"mark 203.0.113.1: " + webMark, "web is pending"}},
+			[]string{"mark 203.0.113.1: " + webMark, "web is served"}},
 		"a misspelt key is no leaving": {
 			func(s *scene) { _, web, _ := s.sharers("a"); annotate(web, "shared-ip=", "shared_ip=front") },
-			[]string{"dns is served", "web is served, UnknownAnnotation"}},
+			[]string{"dns is served", "web is degraded, UnknownAnnotation"}},
 		"a sharer that no Node can serve does not hold up a failover": {
 			func(s *scene) {
 				_, web, _ := s.sharers("a")
 				annotate(web, "node-selector=edge")
 				s.node("a").notReady()
 			},
-			[]string{"move front: detach 203.0.113.1 from a, attach 203.0.113.1 to b, status [203.0.113.1 b]", "dns is degraded", "web is degraded"}},
+			[]string{"move front: detach 203.0.113.1 from a, attach 203.0.113.1 to b, status [203.0.113.1 b]", "dns is down", "web is down, SharedIPConflict"}},
 		"Local sharers go where both have an endpoint": {
 			func(s *scene) { dns, web, _ := s.sharers("a"); s.makeLocal(dns, "a", "b"); s.makeLocal(web, "b") },
-			[]string{"announce front on b", "dns is degraded", "web is degraded"}},
+			[]string{"announce front on b", "dns is degraded", "web is down"}},
 		"on a subnet, an edit that takes a sharer's port empties the edited status": {
 			func(s *scene) { dns, _, _ := s.sharers("a", asSubnet); dns.Spec.Ports[0].Port = 443 },
-			[]string{"status dns []", "dns is pending, SharedIPConflict", "web is served"}},
+			[]string{"status dns []", "dns is degraded, SharedIPConflict", "web is served"}},
 		"on a subnet, a newcomer waits for a port that a deleted sharer's status still has": {
 			func(s *scene) {
 				_, web, _ := s.sharers("a", asSubnet)
 				markDeleted(web)
 				s.service("new", 443, asSubnet, "shared-ip=front")
 			},
-			[]string{"list", "dns is served", "new is served"}},
+			[]string{"list", "dns is served", "new is pending"}},
 		"a shared address stays retained when the sharer that asked has gone": {
 			func(s *scene) { _, _, a := s.sharers("a"); a.Description = marked("shared=shop/front retain") },
 			both},

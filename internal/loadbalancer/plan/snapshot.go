@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,8 +29,11 @@ type Snapshot struct {
 	Nodes []Node
 	// NodesInDoubt is instances.InDoubt of them.
 	NodesInDoubt bool
-	// Services may include others than ours, which are ignored.
+	// Services must include all that request.Matters is true of.
 	Services []*corev1.Service
+	// HostPortPods are the pods that take a port on their Node. HostPortsUnread means that they are still being listed.
+	HostPortPods    []*corev1.Pod
+	HostPortsUnread bool
 	// EndpointSlices, by their Service, are needed only for externalTrafficPolicy: Local.
 	EndpointSlices map[types.NamespacedName][]*discoveryv1.EndpointSlice
 	Addresses      addresses.Snapshot
@@ -38,6 +42,8 @@ type Snapshot struct {
 
 	// Jobs are those that are running, and those whose last try failed.
 	Jobs map[JobKey]Job
+	// RefusedBy maps an address's ID to the Nodes to which Oxide recently refused to attach it.
+	RefusedBy map[string][]string
 }
 
 // Node is a Node and what is known of its machine.
@@ -51,11 +57,17 @@ type Node struct {
 	Silent bool
 	// LeaseOverdue means that its Lease is overdue, even if the control plane is at fault.
 	LeaseOverdue bool
-	// AttachBackoff means that Oxide recently refused to attach an address to it.
+	// LeaseRenewedAt is when we last saw its kubelet renew its Lease, or the zero time.
+	LeaseRenewedAt time.Time
+	// AttachBackoff means that Oxide recently refused to attach an address to it, and that the address was not at fault.
 	AttachBackoff bool
+	// EphemeralIPs are those that a recent move found on its instance. Its status may not have them.
+	EphemeralIPs []netip.Addr
 
 	// fault is what makes it a poor holder for every Service, if anything. readCluster sets it.
 	fault placement.Reason
+	// drainedAt is from the Memory.
+	drainedAt time.Time
 }
 
 // Memory is what one pass hands to the next. The zero value is always safe: it costs at most a
@@ -66,6 +78,10 @@ type Memory struct {
 	deletionSeenAt map[types.UID]time.Time
 	// fencingEndedAt is, by Node name, when we gave up trying to stop its failed instance.
 	fencingEndedAt map[string]time.Time
+	// drainedAt is, by Node name, when a pass last saw it being drained.
+	drainedAt map[string]time.Time
+	// conditionStaleSince is when a pass first saw that each Service's condition was not what it should be.
+	conditionStaleSince map[types.UID]time.Time
 }
 
 // moveMemory is the progress of one group's move, which may take several passes.

@@ -6,10 +6,11 @@ import (
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
@@ -18,7 +19,10 @@ type Ingress = []corev1.LoadBalancerIngress
 
 // HasStatus reports that the Service's status is exactly that.
 func HasStatus(service *corev1.Service, entries Ingress) bool {
-	return equality.Semantic.DeepEqual(service.Status.LoadBalancer.Ingress, entries)
+	return slices.EqualFunc(service.Status.LoadBalancer.Ingress, entries, func(a, b corev1.LoadBalancerIngress) bool {
+		return a.IP == b.IP && a.Hostname == b.Hostname && ptr.Equal(a.IPMode, b.IPMode) &&
+			slices.EqualFunc(a.Ports, b.Ports, func(a, b corev1.PortStatus) bool { return a.Port == b.Port && a.Protocol == b.Protocol })
+	})
 }
 
 // publishedStatus is what a Service's status says. The status is our only durable record of which
@@ -26,39 +30,57 @@ func HasStatus(service *corev1.Service, entries Ingress) bool {
 type publishedStatus struct {
 	// addresses are the project's addresses that it lists.
 	addresses []*addresses.Address
-	// portsByNode has the Nodes whose private addresses it lists, with the ports that it was given on each.
-	portsByNode map[string][]placement.Port
+	// nodes has the Nodes whose private addresses it lists.
+	nodes map[string]placement.Listing
 	// subnetPorts are those that it was given on a shared external subnet.
-	subnetPorts []placement.Port
+	subnetPorts placement.PortsByFamily
 	// lostIPs are the public IPs that it lists and that the project no longer has, as after a deletion by hand.
 	lostIPs map[oxide.IpVersion]netip.Addr
 }
 
 func (p publishedStatus) lists(n *Node) bool {
-	_, listed := p.portsByNode[n.Name]
+	_, listed := p.nodes[n.Name]
 	return listed
 }
 
+// gives reports that the Service was given the port on some Node.
+func (p publishedStatus) gives(port placement.Port) bool {
+	for _, listing := range p.nodes {
+		if listing.Ports.V4.Has(port) || listing.Ports.V6.Has(port) {
+			return true
+		}
+	}
+	return false
+}
+
+// families are those of all the entries that lead somewhere.
+func (p publishedStatus) families() (families placement.Families) {
+	for _, a := range p.addresses {
+		families |= placement.FamilyOf(a.IP)
+	}
+	for _, listing := range p.nodes {
+		families |= listing.Families
+	}
+	return families
+}
+
 func (c *cluster) readStatus(service *corev1.Service) publishedStatus {
-	p := publishedStatus{portsByNode: map[string][]placement.Port{}, lostIPs: map[oxide.IpVersion]netip.Addr{}}
+	p := publishedStatus{nodes: map[string]placement.Listing{}, lostIPs: map[oxide.IpVersion]netip.Addr{}}
 	for _, entry := range service.Status.LoadBalancer.Ingress {
 		ip, err := netip.ParseAddr(entry.IP)
 		if err != nil {
 			continue
 		}
-		var ports []placement.Port
-		for _, port := range entry.Ports {
-			ports = append(ports, placement.Port{Protocol: string(port.Protocol), Number: port.Port})
-		}
+		ports := request.PortsIn(entry).In(placement.FamilyOf(ip))
 		a, n, family := c.addresses.ByIP(ip), c.nodes.byPrivateIP[ip], oxideapi.FamilyOf(ip)
 		switch {
 		case a != nil:
-			p.subnetPorts = append(p.subnetPorts, ports...)
+			p.subnetPorts = p.subnetPorts.Union(ports)
 			if !slices.Contains(p.addresses, a) {
 				p.addresses = append(p.addresses, a)
 			}
 		case n != nil:
-			p.portsByNode[n.Name] = append(p.portsByNode[n.Name], ports...)
+			p.nodes[n.Name] = p.nodes[n.Name].Merge(placement.Listing{Families: placement.FamilyOf(ip), Ports: ports})
 		case !hasFamily(p.addresses, family) && !p.lostIPs[family].IsValid():
 			// Only the first entry of a family is public. A later one is the private address of a deleted Node.
 			p.lostIPs[family] = ip
@@ -71,9 +93,9 @@ func (c *cluster) readStatus(service *corev1.Service) publishedStatus {
 // Nodes at which a floating IP's traffic arrives. An entry that other Services may have too lists this
 // one's ports, so that after a port edit, and even after a restart, we know who had a port first.
 func buildStatus(service *corev1.Service, public []*addresses.Address, nodes []*Node) (entries Ingress) {
-	var ports []corev1.PortStatus
-	for _, port := range service.Spec.Ports {
-		ports = append(ports, corev1.PortStatus{Port: port.Port, Protocol: port.Protocol})
+	ports := make([]corev1.PortStatus, len(service.Spec.Ports))
+	for i, port := range service.Spec.Ports {
+		ports[i] = corev1.PortStatus{Port: port.Port, Protocol: port.Protocol}
 	}
 	for _, a := range public {
 		// kube-proxy programs a VIP. Packets never carry a floating IP, so that one is a Proxy.

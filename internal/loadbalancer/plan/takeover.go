@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
@@ -17,19 +19,16 @@ func (m matcher) findTakeovers(g *serviceGroup, owned []*addresses.Address) (mar
 	has := slices.Clone(owned)
 	for _, member := range g.members {
 		for _, a := range member.published.addresses {
-			if hasFamily(has, a.Family()) || m.promised.Has(a) {
+			if m.promised.Has(a) || !m.lacksFamilyOf(g, has, a) {
 				continue
 			}
-			mark := m.markFor(g, a.Mark, false)
+			mark := m.markFor(g, a)
 			switch {
 			case m.inheritable(a):
-				if member.request.FromSpec && member.request.IPs[0] != a.IP {
-					mark.IgnoredIP = member.request.IPs[0]
-				}
 			case member.mayHaveOwned(a) && m.groups.byOwner[a.Mark.Owner] == nil:
 				// Sharers that have all changed to a key that refuses them are each in a group of one.
 				// They still use the address together, so none of them takes it for itself.
-				if m.requestUntrusted(g) && m.publishedOutside(g, a) {
+				if g.requestUntrusted() && m.publishedOutside(g, a) {
 					continue
 				}
 			default:
@@ -46,6 +45,25 @@ func (m matcher) findTakeovers(g *serviceGroup, owned []*addresses.Address) (mar
 	return marks, contested
 }
 
+// lacksFamilyOf reports that none of the group's addresses stands in for a. An address with our mark that no status has is
+// no match for one of Oxide's own CCM that is in use: it is left over from before a return to that CCM.
+func (c *cluster) lacksFamilyOf(g *serviceGroup, has []*addresses.Address, a *addresses.Address) bool {
+	return !slices.ContainsFunc(has, func(own *addresses.Address) bool {
+		stale := a.FromOxideCCM() && !g.owner.Shared && !g.publishes(own)
+		return own.Family() == a.Family() && !stale
+	})
+}
+
+// findIgnoredIP returns the Service's spec.loadBalancerIP if Oxide's own CCM ignored that when it made one of the addresses.
+func (s *service) findIgnoredIP(has []*addresses.Address) netip.Addr {
+	ip, err := netip.ParseAddr(strings.TrimSpace(s.Spec.LoadBalancerIP))
+	ignored := func(a *addresses.Address) bool { return a.Mark.IgnoredIP == ip || (a.FromOxideCCM() && a.IP != ip) }
+	if err != nil || !slices.ContainsFunc(has, ignored) {
+		return netip.Addr{}
+	}
+	return ip
+}
+
 // inheritable reports that an address of Oxide's own CCM is provably one Service's. That CCM's mark
 // names no cluster, and its names collide, so the proof is one status and no foreign holder.
 func (c *cluster) inheritable(a *addresses.Address) bool {
@@ -59,7 +77,7 @@ func (c *cluster) publishedOutside(g *serviceGroup, a *addresses.Address) bool {
 
 // whyContested reports whether an address in the group's status, which it cannot take over, may still be its own.
 func (c *cluster) whyContested(g *serviceGroup, a *addresses.Address, mark ownership.AddressMark) (reasons.Warning, bool) {
-	named := slices.Contains(g.lead.request.Names, a.Name) || slices.Contains(g.lead.request.Names, a.ID)
+	named := g.source().NamesByName(a.Address)
 	switch {
 	case a.FromOxideCCM() && c.onForeignInstance(a):
 		return reasons.InheritedOnForeignInstance.Warningf("Floating IP %s (%s) is on an instance that is no Node of this cluster, so it is left alone", a.Name, a.IP), true

@@ -11,15 +11,17 @@ import (
 	"github.com/oxidecomputer/oxide.go/oxide"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 )
 
 const (
 	maxSharedKeyLength  = 63
 	maxAnnotationLength = 4096
+	// MaxPorts is above the 10,001 of the usual range for RTP, and keeps a status with two holders within what etcd stores.
+	MaxPorts = 10_240
 )
 
 // parser collects every problem of one Service.
@@ -38,8 +40,10 @@ func Parse(service *corev1.Service) (Request, error) {
 		Retain: p.keyword(AnnotationRetain, "false", "true") != "false",
 	}
 	r.Discard = !r.Retain && p.value(AnnotationRetain) != ""
-	for _, port := range service.Spec.Ports {
-		r.Ports = append(r.Ports, placement.Port{Protocol: string(port.Protocol), Number: port.Port})
+	r.KindGiven = len(p.given(AnnotationAddressType, AnnotationPool, AnnotationName)) > 0
+	r.IPv6Optional = len(r.Families) == 2 && ptr.Deref(service.Spec.IPFamilyPolicy, "") == corev1.IPFamilyPolicyPreferDualStack
+	if r.Ports = PortsOf(service); len(r.Ports) > MaxPorts {
+		p.failf("it has %d ports, and may have %d", len(r.Ports), MaxPorts)
 	}
 	if r.SharedKey = p.value(AnnotationShared); len(r.SharedKey) > maxSharedKeyLength {
 		p.failf("%s is longer than %d characters", AnnotationShared, maxSharedKeyLength)
@@ -53,6 +57,9 @@ func Parse(service *corev1.Service) (Request, error) {
 	for _, key := range slices.Sorted(maps.Keys(service.Annotations)) {
 		if strings.HasPrefix(strings.ToLower(key), annotationPrefix) && !slices.ContainsFunc(Annotations, func(a Annotation) bool { return a.Key == key }) {
 			r.Unknown = append(r.Unknown, key)
+		}
+		if !r.Specific() && choosesAddressElsewhere(key, service.Annotations[key]) {
+			r.Foreign = append(r.Foreign, key)
 		}
 	}
 	if len(p.problems) > 0 {
@@ -89,7 +96,7 @@ func (p *parser) source(service *corev1.Service) Source {
 	s.IPs = p.addresses(AnnotationAddress, p.value(AnnotationAddress), s.Families)
 	if fromSpec := p.addresses("spec.loadBalancerIP", strings.TrimSpace(service.Spec.LoadBalancerIP), s.Families); len(fromSpec) > 0 {
 		if len(given) == 0 {
-			s.IPs, s.FromSpec = fromSpec, true
+			s.IPs = fromSpec
 		} else if !slices.Contains(s.IPs, fromSpec[0]) {
 			p.failf("spec.loadBalancerIP and %s exclude one another", given[0])
 		}

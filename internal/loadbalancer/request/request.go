@@ -3,6 +3,7 @@ package request
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 	corev1 "k8s.io/api/core/v1"
@@ -10,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
@@ -20,7 +20,11 @@ import (
 // Request is what a Service asks for.
 type Request struct {
 	Source
-	Ports []placement.Port
+	Ports placement.Ports
+	// KindGiven means that the annotations decide the Kind, rather than a default.
+	KindGiven bool
+	// IPv6Optional means that the Service is PreferDualStack, so IPv4 alone will do.
+	IPv6Optional bool
 	// Local is externalTrafficPolicy: Local.
 	Local bool
 	// Selector is what the holder's labels must match.
@@ -32,6 +36,8 @@ type Request struct {
 	Discard bool
 	// Unknown lists annotations under our prefix that mean nothing to us.
 	Unknown []string
+	// Foreign lists other providers' annotations that ask for an internal address, a pool or an IP. It is empty if ours name a pool or an address.
+	Foreign []string
 }
 
 // Source says where a Service's addresses come from. At most one of IPs, Pools and Names is set.
@@ -41,35 +47,6 @@ type Source struct {
 	IPs      []netip.Addr
 	Pools    []string
 	Names    []string
-	// FromSpec means that IPs is spec.loadBalancerIP.
-	FromSpec bool
-}
-
-// NeedsLoadBalancer reports whether the Service is one that we serve now.
-func NeedsLoadBalancer(service *corev1.Service) bool {
-	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil && service.DeletionTimestamp == nil
-}
-
-// NeedsCleanup reports that we served the Service, and that its finalizer waits for us to release
-// its addresses: it is being deleted, or has changed its type.
-func NeedsCleanup(service *corev1.Service) bool {
-	return !NeedsLoadBalancer(service) && service.Spec.LoadBalancerClass == nil && servicehelpers.HasLBFinalizer(service)
-}
-
-// HasStaleFinalizer reports that a Service of another class is being deleted, and has the finalizer.
-// It may have been ours before it got that class, and then nobody else would let it go.
-func HasStaleFinalizer(service *corev1.Service) bool {
-	return service.Spec.LoadBalancerClass != nil && service.DeletionTimestamp != nil && servicehelpers.HasLBFinalizer(service)
-}
-
-// Concerns reports whether we have anything to do for the Service.
-func Concerns(service *corev1.Service) bool {
-	return NeedsLoadBalancer(service) || NeedsCleanup(service) || HasStaleFinalizer(service)
-}
-
-// FollowsEndpoints reports that the Service's address must be on a Node with one of its endpoints.
-func FollowsEndpoints(service *corev1.Service) bool {
-	return NeedsLoadBalancer(service) && service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
 // ServiceOf returns the name of the Service that an EndpointSlice belongs to.
@@ -85,6 +62,24 @@ func Family(family corev1.IPFamily) oxide.IpVersion {
 	return oxide.IpVersionV4
 }
 
+// PortsOf returns a Service's ports.
+func PortsOf(service *corev1.Service) placement.Ports {
+	ports := make([]placement.Port, len(service.Spec.Ports))
+	for i, port := range service.Spec.Ports {
+		ports[i] = placement.NewPort(port.Protocol, port.Port)
+	}
+	return placement.NewPorts(ports...)
+}
+
+// PortsIn returns the ports that an entry of a Service's status lists.
+func PortsIn(entry corev1.LoadBalancerIngress) placement.Ports {
+	ports := make([]placement.Port, len(entry.Ports))
+	for i, port := range entry.Ports {
+		ports[i] = placement.NewPort(port.Protocol, port.Port)
+	}
+	return placement.NewPorts(ports...)
+}
+
 // Owner returns whose addresses a Service with this Request uses.
 func (r Request) Owner(service *corev1.Service) ownership.Owner {
 	if r.SharedKey != "" {
@@ -96,6 +91,21 @@ func (r Request) Owner(service *corev1.Service) ownership.Owner {
 // Specific reports that it names an IP, a pool or an existing floating IP.
 func (s Source) Specific() bool {
 	return len(s.IPs)+len(s.Pools)+len(s.Names) > 0
+}
+
+// NamesAddress reports that it asks for that very address.
+func (s Source) NamesAddress(a oxideapi.Address) bool {
+	return s.NamesByName(a) || slices.Contains(s.IPs, a.IP)
+}
+
+// NamesByName reports that floating-ip-name has the address's name or ID.
+func (s Source) NamesByName(a oxideapi.Address) bool {
+	return a.Kind == oxideapi.FloatingIP && (slices.Contains(s.Names, a.Name) || slices.Contains(s.Names, a.ID))
+}
+
+// Complements reports that one asks for only an IPv4 address and the other for only an IPv6 one, of the same Kind.
+func (s Source) Complements(other Source) bool {
+	return s.Kind == other.Kind && len(s.Families) == 1 && len(other.Families) == 1 && s.Families[0] != other.Families[0]
 }
 
 // SameKindAndFamilies reports that the two agree on all but which addresses they name.

@@ -23,13 +23,13 @@ func annotated(dualStack bool, loadBalancerIP string, pairs ...string) *corev1.S
 
 func TestParseAcceptsWhatUsersType(t *testing.T) {
 	for want, service := range map[string]*corev1.Service{
-		"{floating-ip [v4] [] [] [] false}":                         annotated(false, "", AnnotationPool, " "),
-		"{floating-ip [v4 v6] [2001:db8::a 192.0.2.1] [] [] false}": annotated(true, "192.0.2.1", AnnotationAddress, " 2001:DB8::A , 192.0.2.1\n"),
-		"{floating-ip [v4] [192.0.2.1] [] [] true}":                 annotated(false, "192.0.2.1"),
-		"{floating-ip [v6] [] [] [] false}":                         annotated(true, "", AnnotationVersion, "V6"),
-		"{floating-ip [v4] [] [public] [] false}":                   annotated(false, "", AnnotationPool, "Public\r\n"),
-		"{floating-ip [v4] [] [] [front] false}":                    annotated(false, "", AnnotationName, "front"),
-		"{external-subnet [v4] [] [vips] [] false}":                 annotated(false, "", AnnotationAddressType, "External-Subnet", AnnotationSubnetPool, "vips"),
+		"{floating-ip [v4] [] [] []}":                         annotated(false, "", AnnotationPool, " "),
+		"{floating-ip [v4 v6] [2001:db8::a 192.0.2.1] [] []}": annotated(true, "192.0.2.1", AnnotationAddress, " 2001:DB8::A , 192.0.2.1\n"),
+		"{floating-ip [v4] [192.0.2.1] [] []}":                annotated(false, "192.0.2.1"),
+		"{floating-ip [v6] [] [] []}":                         annotated(true, "", AnnotationVersion, "V6"),
+		"{floating-ip [v4] [] [public] []}":                   annotated(false, "", AnnotationPool, "Public\r\n"),
+		"{floating-ip [v4] [] [] [front]}":                    annotated(false, "", AnnotationName, "front"),
+		"{external-subnet [v4] [] [vips] []}":                 annotated(false, "", AnnotationAddressType, "External-Subnet", AnnotationSubnetPool, "vips"),
 	} {
 		if request, err := Parse(service); err != nil || fmt.Sprint(request.Source) != want {
 			t.Errorf("%v: got %v, %v; want %s", service.Annotations, request.Source, err, want)
@@ -88,4 +88,26 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("several sources: %+v", request.Source)
 		}
 	})
+}
+
+func TestAnotherProvidersChoiceOfAddressIsNoticed(t *testing.T) {
+	const internal, scheme = "service.beta.kubernetes.io/aws-load-balancer-internal", "service.beta.kubernetes.io/aws-load-balancer-scheme"
+	for _, test := range []struct {
+		pairs []string
+		want  bool
+	}{
+		{[]string{internal, "true"}, true},
+		{[]string{internal, "0.0.0.0/0"}, true},
+		{[]string{internal, " False "}, false},
+		{[]string{scheme, "Internal"}, true},
+		{[]string{scheme, "internet-facing"}, false},
+		{[]string{"metallb.io/loadBalancerIPs", "10.0.0.1"}, true},
+		{[]string{"service.beta.kubernetes.io/aws-load-balancer-type", "nlb"}, false},
+		{[]string{internal, "true", AnnotationPool, "private"}, false},
+		{[]string{internal, "true", AnnotationVersion, "v4"}, true},
+	} {
+		if request, err := Parse(annotated(false, "", test.pairs...)); err != nil || (len(request.Foreign) > 0) != test.want {
+			t.Errorf("%q: got %v, %v", test.pairs, request.Foreign, err)
+		}
+	}
 }

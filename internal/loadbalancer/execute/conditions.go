@@ -1,0 +1,25 @@
+package execute
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
+)
+
+func (e *Executor) writeConditions(ctx context.Context, action plan.WriteConditions) error {
+	if !e.conditionLimiter.allow(action.Service.UID) {
+		return errOutdated
+	}
+	if err := e.upkeepWrites.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer e.upkeepWrites.Release(1)
+	written, err := kube.PatchServiceConditions(ctx, e.Client, action.Service, action.Conditions...)
+	if err != nil {
+		return fmt.Errorf("writing the condition: %w", err)
+	}
+	e.Services.saw(written)
+	return nil
+}

@@ -1,0 +1,147 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Port is a protocol and a port number. The zero value is no port.
+type Port uint32
+
+var protocols = [...]corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP}
+
+// NewPort takes an empty protocol for TCP, as Kubernetes does.
+func NewPort(protocol corev1.Protocol, number int32) Port {
+	return Port(max(0, slices.Index(protocols[:], protocol))<<16 | int(number))
+}
+
+// Protocol returns the Port's protocol.
+func (p Port) Protocol() corev1.Protocol { return protocols[p>>16] }
+
+// Number returns the Port's number.
+func (p Port) Number() int32 { return int32(uint16(p)) }
+
+func (p Port) String() string { return fmt.Sprintf("%s/%d", p.Protocol(), p.Number()) }
+
+// Ports is a set, kept sorted so that comparing a small one with a huge one costs little. Never change one.
+type Ports []Port
+
+// NewPorts makes a set of the list, which it reorders.
+func NewPorts(list ...Port) Ports {
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+// Has reports whether the port is in the set.
+func (p Ports) Has(port Port) bool {
+	_, found := slices.BinarySearch(p, port)
+	return found
+}
+
+// Common returns the lowest port that is in both sets, or zero.
+func (p Ports) Common(other Ports) Port {
+	if len(p) > len(other) {
+		p, other = other, p
+	}
+	if i := slices.IndexFunc(p, other.Has); i >= 0 {
+		return p[i]
+	}
+	return 0
+}
+
+// Without returns the ports that the other set lacks.
+func (p Ports) Without(other Ports) Ports {
+	if slices.Equal(p, other) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(p), other.Has)
+}
+
+// Intersection returns the ports that are in both sets.
+func (p Ports) Intersection(other Ports) Ports {
+	if slices.Equal(p, other) {
+		return p
+	}
+	return slices.DeleteFunc(slices.Clone(p), func(port Port) bool { return !other.Has(port) })
+}
+
+// Union returns the ports that are in either set.
+func (p Ports) Union(other Ports) Ports {
+	switch {
+	case len(p) == 0:
+		return other
+	case len(other) == 0:
+		return p
+	}
+	return NewPorts(slices.Concat(p, other)...)
+}
+
+// Checksum tells one set from another at little cost.
+func (p Ports) Checksum() (sum uint64) {
+	for _, port := range p {
+		sum = sum*1_000_003 + uint64(port)
+	}
+	return sum
+}
+
+// Families is a set of IP families.
+type Families uint8
+
+// The sets of one family, and of both.
+const (
+	IPv4 Families = 1 << iota
+	IPv6
+	BothFamilies = IPv4 | IPv6
+)
+
+// FamilyOf returns the family of an address.
+func FamilyOf(ip netip.Addr) Families {
+	if ip.Is6() {
+		return IPv6
+	}
+	return IPv4
+}
+
+// PortsByFamily is the ports taken on a Node's IPv4 and IPv6 addresses, which have nothing to do with each other.
+type PortsByFamily struct{ V4, V6 Ports }
+
+// In returns the same ports for each of the families.
+func (p Ports) In(families Families) PortsByFamily { return PortsByFamily{p, p}.Only(families) }
+
+// Only returns the ports of those families.
+func (p PortsByFamily) Only(families Families) PortsByFamily {
+	if families&IPv4 == 0 {
+		p.V4 = nil
+	}
+	if families&IPv6 == 0 {
+		p.V6 = nil
+	}
+	return p
+}
+
+// Empty reports that there is no port of either family.
+func (p PortsByFamily) Empty() bool { return len(p.V4)+len(p.V6) == 0 }
+
+// Common returns a port that both have in one family, or zero.
+func (p PortsByFamily) Common(other PortsByFamily) Port {
+	return cmp.Or(p.V4.Common(other.V4), p.V6.Common(other.V6))
+}
+
+// Without returns the ports that the other lacks.
+func (p PortsByFamily) Without(other PortsByFamily) PortsByFamily {
+	return PortsByFamily{p.V4.Without(other.V4), p.V6.Without(other.V6)}
+}
+
+// Intersection returns the ports that both have.
+func (p PortsByFamily) Intersection(other PortsByFamily) PortsByFamily {
+	return PortsByFamily{p.V4.Intersection(other.V4), p.V6.Intersection(other.V6)}
+}
+
+// Union returns the ports that either has.
+func (p PortsByFamily) Union(other PortsByFamily) PortsByFamily {
+	return PortsByFamily{p.V4.Union(other.V4), p.V6.Union(other.V6)}
+}
