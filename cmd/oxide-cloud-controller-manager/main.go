@@ -64,6 +64,6 @@ func newCommand() (*cobra.Command, error) {
 	command.Flags().Lookup("cluster-cidr").Usage = "The pod range, or one of each IP family with a comma. routes.router needs it."
 	width, _, _ := term.TerminalSize(command.OutOrStdout())
 	cliflag.SetUsageAndHelpFunc(command, flags, width)
-	addCommands(command, validateCommand(), doctorCommand(), statusCommand())
+	addCommands(command, validateCommand(), doctorCommand(), statusCommand(), addressesCommand())
 	return command, nil
 }

@@ -3,12 +3,13 @@ package harness
 import (
 	"maps"
 	"regexp"
+	"slices"
 )
 
 // raceBanner is what Kubernetes's libraries log before main in a binary built with -race.
 var raceBanner = regexp.MustCompile(`^.* Data race detection enabled\n`)
 
-// Diagnosis is one finished run of doctor or status.
+// Diagnosis is one finished run of a subcommand.
 type Diagnosis struct {
 	// Output is both streams together.
 	Output   string
@@ -20,19 +21,28 @@ type Diagnosis struct {
 // RunDoctor runs doctor with the shipped RBAC. Of the options it heeds Config, Env and Flags.
 func (e *Env) RunDoctor(options CCMOptions) Diagnosis {
 	e.T.Helper()
-	return e.inspect("doctor", options)
+	return e.runSubcommand(options, "doctor", "--timeout="+Patience.String())
 }
 
 // RunStatus is RunDoctor for the status subcommand.
 func (e *Env) RunStatus(options CCMOptions) Diagnosis {
 	e.T.Helper()
-	return e.inspect("status", options)
+	return e.runSubcommand(options, "status", "--timeout="+Patience.String())
 }
 
-func (e *Env) inspect(subcommand string, options CCMOptions) Diagnosis {
+// RunAddresses is RunDoctor for an addresses subcommand, with an administrator's rights. Those that need no Kubernetes are given none.
+func (e *Env) RunAddresses(options CCMOptions, args ...string) Diagnosis {
+	e.T.Helper()
+	options.Admin = true
+	return e.runSubcommand(options, append([]string{"addresses"}, args...)...)
+}
+
+func (e *Env) runSubcommand(options CCMOptions, args ...string) Diagnosis {
 	e.T.Helper()
 	c := &CCM{env: e}
-	args := []string{subcommand, "--kubeconfig=" + c.connect(CCMOptions{}), "--timeout=" + Patience.String()}
+	if kubeconfig := c.connect(CCMOptions{Admin: options.Admin}); !slices.Contains(args, "list") && !slices.Contains(args, "release") {
+		args = append(args, "--kubeconfig="+kubeconfig)
+	}
 	if options.Config != "" {
 		args = append(args, "--cloud-config="+e.WriteFile("doctor.yaml", options.Config))
 	}

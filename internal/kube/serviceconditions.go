@@ -19,6 +19,9 @@ const (
 	FirewallCondition = "OxideFirewallOpen"
 )
 
+// NoConditions has PatchServiceConditions remove both.
+var NoConditions = []metav1.Condition{{Type: ServingCondition}, {Type: FirewallCondition}}
+
 // ServiceCondition returns the Service's condition of that type, or the zero value.
 func ServiceCondition(service *corev1.Service, conditionType string) metav1.Condition {
 	return ptr.Deref(meta.FindStatusCondition(service.Status.Conditions, conditionType), metav1.Condition{})

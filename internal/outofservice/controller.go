@@ -95,7 +95,8 @@ func (c *Controller) Run(ctx context.Context) {
 	queues.Wait()
 }
 
-func ours(taint corev1.Taint) bool {
+// IsOurs reports whether a taint is the out-of-service taint that this controller adds.
+func IsOurs(taint corev1.Taint) bool {
 	return taint.Key == corev1.TaintNodeOutOfService && taint.Value == taintValue
 }
 
@@ -114,7 +115,7 @@ func afterRecovery(node *corev1.Node, match instances.Match) []corev1.Taint {
 	}
 	alive, instance := kube.Ready(node) || match.Mismatched, match.Own()
 	taints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
-		if ours(taint) {
+		if IsOurs(taint) {
 			return alive || match.Ignored || (instance != nil && !instance.ShutDown())
 		}
 		return taint.Key == cloudapi.TaintNodeShutdown && alive && match.By == instances.ByProviderID && !match.Ignored
@@ -134,7 +135,7 @@ func (c *Controller) lift(ctx context.Context, name string) error {
 	if _, err := (kube.NodePatch{Taints: taints}).Apply(ctx, c.client, node); err != nil {
 		return fmt.Errorf("lifting the taints of a shut down Node: %w", err)
 	}
-	if taints != nil && slices.ContainsFunc(node.Spec.Taints, ours) && !slices.ContainsFunc(taints, ours) {
+	if taints != nil && slices.ContainsFunc(node.Spec.Taints, IsOurs) && !slices.ContainsFunc(taints, IsOurs) {
 		changes.WithLabelValues(string(remove)).Inc()
 		c.events.Note(node, reasons.BackInService, "The Node's machine is not shut down, so the out-of-service taint is lifted")
 	}

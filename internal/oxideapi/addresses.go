@@ -1,6 +1,7 @@
 package oxideapi
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"time"
@@ -109,9 +110,9 @@ func (a Addresses) Create(ctx context.Context, projectID string, want Allocation
 	return Address{}, err
 }
 
-// Describe replaces the description, which cannot be made empty.
+// Describe replaces the description. The SDK cannot send an empty one, so a space stands for that.
 func (a Addresses) Describe(ctx context.Context, id, description string) (Address, error) {
-	return a.api.describe(ctx, id, description)
+	return a.api.describe(ctx, id, cmp.Or(description, " "))
 }
 
 // Attach gives an unattached address to an instance.

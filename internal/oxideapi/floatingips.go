@@ -78,3 +78,11 @@ func (k floatingIPs) pool(ctx context.Context, nameOrID string) (Pool, error) {
 		return sdk.IpPoolView(ctx, oxide.IpPoolViewParams{Pool: oxide.NameOrId(nameOrID)})
 	})
 }
+
+// RenameFloatingIP is allowed while the address is attached.
+func (c *Client) RenameFloatingIP(ctx context.Context, id, name string) error {
+	return callOnly(ctx, c, "floating_ip_update", idempotent, func(ctx context.Context, sdk *oxide.Client) error {
+		_, err := sdk.FloatingIpUpdate(ctx, oxide.FloatingIpUpdateParams{FloatingIp: oxide.NameOrId(id), Body: &oxide.FloatingIpUpdate{Name: oxide.Name(name)}})
+		return err
+	})
+}

@@ -23,6 +23,14 @@ func (c *Client) Router(ctx context.Context, vpcID, nameOrID string) (*oxide.Vpc
 	})
 }
 
+// Routers lists a VPC's routers.
+func (c *Client) Routers(ctx context.Context, vpcID string) ([]oxide.VpcRouter, error) {
+	type page = *oxide.VpcRouterResultsPage
+	return list(ctx, c, "vpc_router_list", func(ctx context.Context, sdk *oxide.Client, at cursor) (page, error) {
+		return sdk.VpcRouterList(ctx, oxide.VpcRouterListParams{Vpc: oxide.NameOrId(vpcID), SortBy: byID, Limit: at.limit, PageToken: at.token})
+	}, func(p page) ([]oxide.VpcRouter, string) { return p.Items, p.NextPage })
+}
+
 // Routes lists a router's routes.
 func (c *Client) Routes(ctx context.Context, routerID string) ([]Route, error) {
 	type page = *oxide.RouterRouteResultsPage

@@ -1,7 +1,6 @@
 package execute
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -45,8 +44,7 @@ func (e *Executor) release(ctx context.Context, r plan.Release) error {
 	case r.Kept():
 		outcome = "Kept"
 	case a.Mark.Borrowed:
-		// The SDK cannot send an empty description.
-		outcome, err = "Gave back", e.setDescription(ctx, a, cmp.Or(ownership.WithoutMark(a.Description), " "))
+		outcome, err = "Gave back", e.setDescription(ctx, a, ownership.WithoutMark(a.Description))
 	default:
 		outcome, err = "Deleted", e.delete(ctx, a)
 	}

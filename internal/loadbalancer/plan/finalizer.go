@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
@@ -56,7 +55,7 @@ func (s *scheduler) scheduleFinalizerUpkeep() {
 		case request.HasStaleFinalizer(service):
 			_ = s.want(RemoveFinalizer{service})
 		case kube.HasOurConditions(service):
-			_ = s.want(WriteConditions{service, []metav1.Condition{{Type: kube.ServingCondition}, {Type: kube.FirewallCondition}}})
+			_ = s.want(WriteConditions{service, kube.NoConditions})
 		}
 	}
 }

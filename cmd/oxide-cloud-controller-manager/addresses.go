@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+
+	"github.com/oxideccm/oxide-ccm/internal/addressadmin"
+	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/leader"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+)
+
+const writesOnlyWithYes = "\nIt prints what it would do, and does that only with --yes. It takes the same OXIDE_* variables as the controller."
+
+// addressFlags are the flags of the addresses subcommands. Each has only those that it uses.
+type addressFlags struct {
+	cloudConfig, kubeconfig, fromCluster string
+	yes                                  bool
+}
+
+// addressSession is what an addresses subcommand has read.
+type addressSession struct {
+	addressadmin.Clients
+	cfg     *config.Config
+	project addressadmin.Project
+}
+
+func addressesCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "addresses COMMAND", Short: "List, adopt, release or hand back addresses", Args: cobra.NoArgs,
+		Long: "Works on the addresses that clusters have marked in the project, with the operator's own token.\n\nCommands:",
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	addCommands(command, listCommand(), adoptCommand(), releaseCommand(), handBackCommand())
+	return command
+}
+
+func listCommand() *cobra.Command {
+	var flags addressFlags
+	var output string
+	command := flags.command("list", "List every address that has a cluster's mark", func(command *cobra.Command, _ []string) error {
+		write, known := map[string]func(addressadmin.Listing, io.Writer) error{
+			"table": addressadmin.Listing.WriteTable, "json": addressadmin.Listing.WriteJSON,
+		}[strings.ToLower(output)]
+		if !known {
+			return fmt.Errorf("--output: must be table or json, not %q", output)
+		}
+		s, err := flags.readProject(command.Context())
+		if err != nil {
+			return err
+		}
+		return write(addressadmin.List(s.project), command.OutOrStdout())
+	})
+	command.Long = "Lists the project's floating IPs and external subnets that have a cluster's mark, with the cluster's ID, the owner and the state.\n" +
+		"It takes the same OXIDE_* variables as the controller, and needs no Kubernetes."
+	command.Flags().StringVarP(&output, "output", "o", "table", "table or json.")
+	return command
+}
+
+func adoptCommand() *cobra.Command {
+	var flags addressFlags
+	command := flags.proposing("adopt --from-cluster ID", "Give this cluster the addresses of one that it replaces",
+		func(ctx context.Context, s *addressSession, _ []string) (addressadmin.Proposal, error) {
+			if flags.fromCluster == "" {
+				return addressadmin.Proposal{}, errors.New("give the old cluster's ID as --from-cluster; addresses list shows it")
+			}
+			cluster, err := s.readCluster(ctx, flags.kubeconfig)
+			if err == nil {
+				err = s.project.ReadNetworks(ctx, s.Oxide)
+			}
+			return addressadmin.Adopt(s.project, cluster, flags.fromCluster), err
+		})
+	command.Long = "Marks a dead cluster's addresses as this cluster's, and deletes the dead one's firewall rules and routes. Run it before you restore\n" +
+		"the Services. If the cloud config sets clusterID, give it as --cloud-config." + writesOnlyWithYes
+	command.Flags().StringVar(&flags.fromCluster, "from-cluster", "", "The ID of the dead cluster.")
+	flags.addKubeconfig(command)
+	return command
+}
+
+func releaseCommand() *cobra.Command {
+	var flags addressFlags
+	command := flags.proposing("release (ADDRESS... | --from-cluster ID)", "Free unused addresses, or all that a dead cluster has left",
+		func(ctx context.Context, s *addressSession, args []string) (addressadmin.Proposal, error) {
+			switch {
+			case (len(args) == 0) == (flags.fromCluster == ""):
+				return addressadmin.Proposal{}, errors.New("give either some addresses or --from-cluster")
+			case len(args) > 0:
+				return addressadmin.ReleaseAddresses(s.project, args), nil
+			}
+			err := s.project.ReadNetworks(ctx, s.Oxide)
+			return addressadmin.ReleaseCluster(s.project, flags.fromCluster), err
+		})
+	command.Args = cobra.ArbitraryArgs
+	command.Long = "Deletes retained addresses or orphans, given by IP or name; or all the addresses, firewall rules and routes of a dead cluster.\n" +
+		"A borrowed address is given back instead. A deleted address does not come back. It needs no Kubernetes." + writesOnlyWithYes
+	command.Flags().StringVar(&flags.fromCluster, "from-cluster", "", "The ID of the dead cluster.")
+	return command
+}
+
+func handBackCommand() *cobra.Command {
+	var flags addressFlags
+	var clusterName, lease string
+	command := flags.proposing("hand-back", "Prepare the way back to Oxide's own CCM",
+		func(ctx context.Context, s *addressSession, _ []string) (none addressadmin.Proposal, err error) {
+			if clusterName = strings.TrimSpace(clusterName); !config.IsName(clusterName) {
+				return none, fmt.Errorf("--cluster-name: %q cannot begin the name of a floating IP", clusterName)
+			}
+			cluster, err := s.readCluster(ctx, flags.kubeconfig)
+			if err != nil {
+				return none, err
+			}
+			switch holder, err := leader.Holder(ctx, s.Kubernetes, lease); {
+			case err != nil:
+				return none, err
+			case flags.yes && leader.IsOurs(holder):
+				return none, fmt.Errorf("%s still leads, and would undo some of this; uninstall this CCM first", holder)
+			}
+			poolIDs := map[string]string{}
+			for _, name := range addressadmin.NamedPools(cluster) {
+				pool, err := s.Oxide.Addresses(oxideapi.FloatingIP).Pool(ctx, name)
+				if err != nil && !oxideapi.IsNotFound(err) {
+					return none, err
+				}
+				poolIDs[name] = pool.ID
+			}
+			return addressadmin.HandBack(s.project, cluster, clusterName, poolIDs), nil
+		})
+	command.Long = "Renames each Service's floating IP to the name that Oxide's own CCM looks for, respells the annotations that it would misread,\n" +
+		"and removes this CCM's conditions and out-of-service taints. It names whatever else would cost a Service its address, and then exits with 1." + writesOnlyWithYes
+	command.Flags().StringVar(&clusterName, "cluster-name", "kubernetes", "The --cluster-name of Oxide's own CCM.")
+	command.Flags().StringVar(&lease, "leader-elect-resource-name", leader.DefaultLease, "This CCM's Lease in kube-system, to tell whether it still runs.")
+	flags.addKubeconfig(command)
+	return command
+}
+
+func (f *addressFlags) command(use, short string, run func(*cobra.Command, []string) error) *cobra.Command {
+	command := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, Run: func(command *cobra.Command, args []string) {
+		// The zero Logger discards.
+		klog.SetLogger(klog.Logger{})
+		if err := run(command, args); err != nil {
+			exitWith(err)
+		}
+	}}
+	command.Flags().StringVar(&f.cloudConfig, "cloud-config", "", "Path of the cloud config.")
+	return command
+}
+
+// proposing returns a subcommand that writes.
+func (f *addressFlags) proposing(use, short string, propose func(context.Context, *addressSession, []string) (addressadmin.Proposal, error)) *cobra.Command {
+	command := f.command(use, short, func(command *cobra.Command, args []string) error {
+		f.fromCluster = strings.TrimSpace(f.fromCluster)
+		s, err := f.readProject(command.Context())
+		if err != nil {
+			return err
+		}
+		proposal, err := propose(command.Context(), s, args)
+		if err != nil {
+			return err
+		}
+		return proposal.Carry(command.Context(), s.Clients, f.yes, command.OutOrStdout())
+	})
+	command.Flags().BoolVar(&f.yes, "yes", false, "Make the changes.")
+	return command
+}
+
+func (f *addressFlags) addKubeconfig(command *cobra.Command) {
+	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "Path of a kubeconfig. The default is kubectl's.")
+}
+
+func (f *addressFlags) readProject(ctx context.Context) (s *addressSession, err error) {
+	s = &addressSession{}
+	if s.cfg, err = config.Load(f.cloudConfig, os.Getenv); err != nil {
+		return nil, err
+	}
+	s.Oxide = oxideapi.New(s.cfg.Oxide, nil)
+	s.project, err = addressadmin.ReadProject(ctx, s.Oxide, s.cfg.Oxide.Project)
+	return s, err
+}
+
+func (s *addressSession) readCluster(ctx context.Context, kubeconfig string) (addressadmin.Cluster, error) {
+	access, err := kube.LoadKubeconfig(kubeconfig)
+	if err != nil {
+		return addressadmin.Cluster{}, err
+	}
+	access.Timeout, access.QPS = time.Minute, -1
+	if s.Kubernetes, err = kubernetes.NewForConfig(access); err != nil {
+		return addressadmin.Cluster{}, err
+	}
+	return addressadmin.ReadCluster(ctx, s.Kubernetes, s.cfg.ClusterID)
+}
