@@ -65,7 +65,8 @@ func TestDoctorChecksTLS(t *testing.T) {
 
 	report := diagnose(t, env, harness.CCMOptions{Config: fmt.Sprintf("oxide: {caFile: %q}", env.OxideCAFile)})
 	expectFindings(t, report, "tls", "ok Trusted")
-	expectEqual(t, "status of an empty cluster", report.Status, doctor.OK)
+	expectFindings(t, report, "leader", "warn NoLeader")
+	expectEqual(t, "problems of an empty cluster", report.Counts[doctor.Warn]+report.Counts[doctor.Fail], 1)
 }
 
 func TestDoctorChecksOxideWithoutKubernetes(t *testing.T) {

@@ -138,7 +138,7 @@ func handBackCommand() *cobra.Command {
 	command.Long = "Renames each Service's floating IP to the name that Oxide's own CCM looks for, respells the annotations that it would misread,\n" +
 		"and removes this CCM's conditions and out-of-service taints. It names whatever else would cost a Service its address, and then exits with 1." + writesOnlyWithYes
 	command.Flags().StringVar(&clusterName, "cluster-name", "kubernetes", "The --cluster-name of Oxide's own CCM.")
-	command.Flags().StringVar(&lease, "leader-elect-resource-name", leader.DefaultLease, "This CCM's Lease in kube-system, to tell whether it still runs.")
+	command.Flags().StringVar(&lease, "lease-name", leader.DefaultLease, "This CCM's Lease in kube-system, to tell whether it still runs.")
 	flags.addKubeconfig(command)
 	return command
 }

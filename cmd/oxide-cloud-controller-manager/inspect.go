@@ -69,7 +69,7 @@ func inspection(options *doctor.Options, inspect func(context.Context) report) *
 	flags := command.Flags()
 	flags.StringVar(&options.CloudConfig, "cloud-config", "", "Path of the cloud config.")
 	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "Path of a kubeconfig. The default is kubectl's, or in a pod its service account.")
-	flags.StringVar(&options.LeaseName, "leader-elect-resource-name", leader.DefaultLease, "The controller's Lease in kube-system, to tell whether it runs.")
+	flags.StringVar(&options.LeaseName, "lease-name", leader.DefaultLease, "The controller's Lease in kube-system, to tell whether it runs.")
 	flags.DurationVar(&options.Timeout, "timeout", 5*time.Second, "How long to wait for a first answer from Oxide and from Kubernetes.")
 	flags.StringVarP(&output, "output", "o", "table", "table or json.")
 	return command

@@ -133,7 +133,8 @@ func (s *session) serviceOverviews() (all []ServiceOverview) {
 			}
 		}
 		switch {
-		case s.conditionStands(service, f.State):
+		// If Oxide cannot be read from here, the leader may be blind too, so its word counts only against a Service.
+		case s.conditionStands(service, f.State) && (known || plan.StateIn(service) != plan.Served):
 			recorded := fromCondition(service)
 			o.State, o.Reason, o.Message = plan.StateIn(service), recorded.Reason, recorded.Message
 		case known:
