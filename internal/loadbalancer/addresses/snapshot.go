@@ -18,6 +18,8 @@ type Address struct {
 	oxideapi.Address
 	// Mark is the zero value unless the address is this cluster's.
 	Mark ownership.AddressMark
+	// ownerElsewhere is set if the address has another cluster's mark.
+	ownerElsewhere ownership.Owner
 }
 
 // New reads the mark of an address, as the cluster sees it.
@@ -25,6 +27,8 @@ func New(clusterID string, read oxideapi.Address) *Address {
 	a := &Address{Address: read}
 	if mark, ok := ownership.ParseAddressMark(read.Description); ok && mark.ClusterID == clusterID {
 		a.Mark = mark
+	} else if ok {
+		a.ownerElsewhere = mark.Owner
 	}
 	return a
 }
@@ -80,6 +84,16 @@ func (s Snapshot) All() []*Address { return s.all }
 
 // OwnedBy returns this cluster's addresses with that owner, oldest first.
 func (s Snapshot) OwnedBy(owner ownership.Owner) []*Address { return s.byOwner[owner] }
+
+// Namesakes returns the IDs of other clusters' addresses with that owner.
+func (s Snapshot) Namesakes(owner ownership.Owner) (ids []string) {
+	for _, a := range s.all {
+		if a.ownerElsewhere == owner {
+			ids = append(ids, a.ID)
+		}
+	}
+	return ids
+}
 
 // ByIP returns the address with that IP, or nil.
 func (s Snapshot) ByIP(ip netip.Addr) *Address { return s.byIP[ip] }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,7 +60,24 @@ func (e *Executor) findAddress(ctx context.Context, step plan.FindAddress) error
 	return nil
 }
 
+// checkNotAdopted returns errOutdated if one of the other clusters' addresses has become ours.
+func (e *Executor) checkNotAdopted(ctx context.Context, ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	if err := e.ListAddresses(ctx, time.Now()); err != nil {
+		return plan.StepFailed("list the project's addresses", err)
+	}
+	if slices.ContainsFunc(e.Addresses.Snapshot().All(), func(a *addresses.Address) bool { return a.Ours() && slices.Contains(ids, a.ID) }) {
+		return errOutdated
+	}
+	return nil
+}
+
 func (e *Executor) allocate(ctx context.Context, step plan.Allocate, services []*corev1.Service) (err error) {
+	if err := e.checkNotAdopted(ctx, step.Namesakes); err != nil {
+		return err
+	}
 	api, project := e.API.Addresses(step.Kind), e.Inventory.Project().ID
 	var created oxideapi.Address
 	if step.LostIP.IsValid() {

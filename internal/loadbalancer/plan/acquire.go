@@ -59,6 +59,7 @@ func (m matcher) allocate(g *matchedGroup, d desiredAddress) ([]Step, *reasons.W
 		return nil, new(reasons.TooManyUnused.Warningf("Namespace %s has %d unused addresses, so it gets no new one", g.owner.Namespace, m.unused[g.owner.Namespace]))
 	}
 	g.awaitsNamedIP = g.awaitsNamedIP || step.LostIP.IsValid()
+	step.Namesakes = m.addresses.Namesakes(g.owner)
 	step.Name = ownership.AddressName(m.id, g.owner, step.Allocation, func(name string) bool { return m.addresses.Named(d.kind, name) != nil })
 	return []Step{step}, nil
 }

@@ -129,6 +129,9 @@ type Allocate struct {
 	oxideapi.Allocation
 	// LostIP, if valid, is tried first, so that deleting an address by hand need not change the Service's IP.
 	LostIP netip.Addr
+	// Namesakes are the IDs of other clusters' addresses for the same owner. The operator may have adopted them since
+	// the last list, just before restoring the Service, so nothing is allocated until a new list shows that they are not ours.
+	Namesakes []string
 }
 
 // SetMark writes our ownership mark into an address's description.
