@@ -3,6 +3,7 @@ package execute
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 )
+
+// timePerPort allows for the API server, which takes seconds over any write to a Service with 10,000 ports.
+const timePerPort = 2 * time.Millisecond
 
 // servicePatch is a change to one version of a Service. It fails with a conflict if there has been
 // another since: the Service's ports may have changed, or it may have been deleted or have come back.
@@ -49,7 +53,7 @@ func (w *statusWriter) apply(ctx context.Context, service *corev1.Service, patch
 
 // send writes to the status subresource, which takes finalizers too. So the CCM needs no right to edit a Service's spec.
 func (w *statusWriter) send(ctx context.Context, service *corev1.Service, kind types.PatchType, data []byte) (*corev1.Service, error) {
-	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout+time.Duration(len(service.Spec.Ports))*timePerPort)
 	defer cancel()
 	written, err := w.client.CoreV1().Services(service.Namespace).Patch(ctx, service.Name, kind, data, metav1.PatchOptions{}, "status")
 	if err == nil {
