@@ -45,6 +45,10 @@ type model struct {
 	log     []string
 }
 
+func newModel(t *testing.T, seed uint64) *model {
+	return &model{scene: newScene(), Rand: rand.New(rand.NewPCG(seed, 0)), t: t, now: noon, jobs: map[JobKey]Job{}, knownIP: map[types.UID]string{}}
+}
+
 type runningJob struct {
 	key   JobKey
 	steps []func() error

@@ -3,7 +3,6 @@ package plan
 import (
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -25,10 +24,7 @@ import (
 func TestRandomClustersSettleSafely(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			m := &model{
-				scene: newScene(), Rand: rand.New(rand.NewPCG(seed, 0)), t: t,
-				now: noon, jobs: map[JobKey]Job{}, knownIP: map[types.UID]string{},
-			}
+			m := newModel(t, seed)
 			m.nodes([]string{"a", "b", "c", "d"}[:1+m.IntN(4)]...)
 			m.settings.OrphanGrace = 20 * time.Second
 			m.newAddress("Terraform's", "")

@@ -148,6 +148,37 @@ func makeDualStack(service *corev1.Service) {
 	service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
 }
 
+func makeIPv6Only(service *corev1.Service) {
+	service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv6Protocol}
+}
+
+func preferDualStack(service *corev1.Service) {
+	makeDualStack(service)
+	service.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyPreferDualStack)
+}
+
+// floatingIPv6 adds 2001:db8::N.
+func (s *scene) floatingIPv6(description, holder string) *oxideapi.Address {
+	a := s.floatingIP(description, holder)
+	a.IP = netip.MustParseAddr(fmt.Sprint("2001:db8::", len(s.addresses)))
+	return a
+}
+
+// privateFloatingIP adds 10.1.0.N.
+func (s *scene) privateFloatingIP(description, holder string) *oxideapi.Address {
+	a := s.floatingIP(description, holder)
+	a.IP = netip.AddrFrom4([4]byte{10, 1, 0, byte(len(s.addresses))})
+	return a
+}
+
+// hostPortPod adds a pod of the namespace shop, labelled app=name.
+func (s *scene) hostPortPod(name, node string, port corev1.ContainerPort) {
+	s.pods = append(s.pods, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Labels: map[string]string{"app": name}},
+		Spec:       corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Ports: []corev1.ContainerPort{port}}}},
+	})
+}
+
 // makeLocal sets externalTrafficPolicy: Local, with a ready IPv4 endpoint on each of the Nodes.
 func (s *scene) makeLocal(service *corev1.Service, nodes ...string) {
 	service.Spec.ExternalTrafficPolicy = corev1.ServiceExternalTrafficPolicyLocal

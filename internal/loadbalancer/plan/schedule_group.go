@@ -74,8 +74,8 @@ func (s *scheduler) scheduleGroup(g *placedGroup, groups grouping, namedIPsFirst
 	case g.mode == modeTakeOver, g.decision.WaitForWithdrawal:
 	case acquiring && !g.attached() && (!slices.ContainsFunc(g.current, g.publishes) || g.mayRegainAddress(acquireErr)):
 		// A first address waits for that of the other family, since the holder must suit both.
-	case s.hostPortsUnread && !g.hasAddressInUse(g.current):
-		// It also waits for the pods' host ports, or it might have to move at once.
+	case (s.hostPortsUnread || !g.hasFinalizer()) && !g.hasAddressInUse(g.current):
+		// It also waits for the pods' host ports, or it might have to move at once, and for the finalizer, or it might become an orphan.
 	case beingReleased:
 		// The Service came back while its address was being released. See how that ends.
 	case len(g.current) > 0:

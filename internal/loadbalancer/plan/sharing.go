@@ -188,7 +188,7 @@ func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict
 		return sharerVerdict{reason: reasons.SharersPortConflict, conflict: "it has a reserved port"}
 	case isNew && (s.invalid != nil || (s.notUnderstood() && !s.established(g.owner))):
 		return sharerVerdict{reason: reasons.SharersDisagree, conflict: "its request is invalid or not understood"}
-	case isNew && c.onWorkingNode(s) && first.servedBy(g.owner) && !c.onWorkingNode(first):
+	case isNew && c.onWorkingNode(s) && !c.onWorkingNode(first):
 		return sharerVerdict{reason: reasons.SharerWaitsForNode, conflict: "that address is on no working Node, so the Service keeps its own for now"}
 	}
 	// If it brought a port that is taken on the holder, placement would withdraw the whole group from there.

@@ -1,0 +1,68 @@
+package plan
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+)
+
+func TestStates(t *testing.T) {
+	decisions{
+		"a sharer whose pod has moved away is down, and takes no other along": {
+			func(s *scene) { dns, web, _ := s.sharers("a"); s.makeLocal(dns, "b"); s.makeLocal(web, "a") },
+			[]string{"dns is down, SharedIPConflict", "web is served"}},
+		"a Service on a reserved port shows no address": {
+			newWeb(func(_ *scene, web *corev1.Service) { web.Spec.Ports[0].Port = 22 }), []string{"web is pending, PortReserved"}},
+		"a new Local Service that lacks only an endpoint shows its address": {
+			newWeb(func(s *scene, web *corev1.Service) { s.makeLocal(web) }), []string{"move web: status [203.0.113.1]", "web is pending, NoEligibleNode"}},
+		"and is then down": {
+			newWeb(func(s *scene, web *corev1.Service) { s.makeLocal(web); s.publish(web, s.addresses[0]) }), []string{"web is down, NoEligibleNode"}},
+		"but not if it lacks a Node too": {
+			newWeb(func(s *scene, web *corev1.Service) { s.makeLocal(web); annotate(web, "node-selector=edge") }), []string{"web is pending, NoEligibleNode"}},
+		"a newcomer is not shown a shared address that is on a dead Node": {
+			func(s *scene) {
+				s.sharers("a")
+				s.node("a").notReady()
+				s.node("b").notReady()
+				s.service("new", 80, "shared-ip=front")
+			},
+			[]string{"dns is down, HolderUnfit", "web is down, HolderUnfit", "new is pending, HolderUnfit"}},
+	}.check(t)
+}
+
+func TestTheConditionFollowsAStateThatLasts(t *testing.T) {
+	l := newLoop(t)
+	web := l.services[0]
+	expect := func(status metav1.ConditionStatus, reason, says string) {
+		t.Helper()
+		if c := kube.ServiceCondition(web, kube.ServingCondition); c.Status != status || c.Reason != reason || !strings.Contains(c.Message, says) {
+			t.Errorf("the condition is %+v", c)
+		}
+	}
+	l.pass(0, "web is served")
+	expect(metav1.ConditionTrue, "Served", "Node a holds 203.0.113.1")
+	if actions := l.pass(time.Hour, "web is served").Actions; len(actions) > 0 {
+		t.Errorf("a Service at rest costs %v", actions)
+	}
+
+	l.node("b").notReady()
+	l.node("a").cordon()
+	l.pass(0, "web is degraded, HolderUnfit")
+	expect(metav1.ConditionTrue, "Served", "")
+	l.expectWakeAfter(conditionDelay)
+	l.pass(conditionDelay, "web is degraded, HolderUnfit")
+	expect(metav1.ConditionTrue, "HolderUnfit", "being drained")
+
+	l.node("a").notReady()
+	l.pass(0, "web is down, HolderUnfit")
+	expect(metav1.ConditionFalse, "HolderUnfit", "not Ready")
+
+	l.edit = func(s *Snapshot) { s.Project.ID = "" }
+	l.pass(0, "web is degraded, SyncFailed")
+	expect(metav1.ConditionUnknown, "SyncFailed", "have not all been read")
+}
