@@ -130,8 +130,10 @@ func TestAlertsAndDashboardNameOnlyWhatIsExposed(t *testing.T) {
 			_, _ = io.WriteString(w, `{"failed": true}`)
 		}
 	})
+	orphan := "[oxide-ccm/v1 cluster=prod service=default/missing]"
+	sim.Must(env.Rack.CreateFloatingIP(sim.FloatingIPSpec{Name: "orphan", Version: sim.V4, Description: orphan}))
 	ccm := env.StartCCM(harness.CCMOptions{
-		Config: fmt.Sprintf("nodeInit: {deadline: 1s, gates: [{name: a, selector: pool=a, hook: {url: %q}}, {name: b, selector: pool=b, conditions: [B], onDeadline: release}]}", hook.URL),
+		Config: fmt.Sprintf("clusterID: prod\nnodeInit: {deadline: 1s, gates: [{name: a, selector: pool=a, hook: {url: %q}}, {name: b, selector: pool=b, conditions: [B], onDeadline: release}]}", hook.URL),
 		Intercept: func(write harness.Write) int {
 			if isWriteTo(write, "blocked") {
 				return http.StatusForbidden
@@ -158,7 +160,8 @@ func TestAlertsAndDashboardNameOnlyWhatIsExposed(t *testing.T) {
 		env.Rack.Inject(fault)
 	}
 	env.Rack.Inject(sim.Fault{Operations: []string{"instance_list"}, Times: 1, Hang: true})
-	env.CreateService(harness.LoadBalancer("web", 443))
+	// With no endpoint, it is down.
+	env.CreateService(localService("web", 443))
 	env.WaitService("web", "an address", func(s *corev1.Service) bool { return len(s.Status.LoadBalancer.Ingress) > 0 })
 
 	harness.Eventually(t, "every name is exposed", func() error {

@@ -65,6 +65,15 @@ tests:
       - {expr: *firing, eval_time: 18m, exp_samples: [{labels: '{alertname="OxideTokenRefused", severity="critical"}', value: 1}]}
       - {expr: *firing, eval_time: 22m, exp_samples: []}
 
+  - name: a standby finds that the rotated token is refused
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'oxide_new_token_refused{job="oxide-ccm", instance="b"}', values: 0+0x4 1+0x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m, exp_samples: []}
+      - {expr: *firing, eval_time: 7m, exp_samples: [{labels: '{alertname="OxideNewTokenRefused", severity="warning"}', value: 1}]}
+
   - name: the only token enters its last week at 20m
     interval: 1m
     input_series:
@@ -206,6 +215,34 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 4m, exp_samples: []}
       - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="OxideServicePending", severity="warning"}', value: 1}]}
+
+  - name: a Service stays down while its cause changes, and another is down for one failover
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'oxide_loadbalancer_service_state{job="oxide-ccm", name="shop/web", state="down", reason="Moving"}', values: 1 stale}
+      - {series: 'oxide_loadbalancer_service_state{job="oxide-ccm", name="shop/web", state="down", reason="AddressStuck"}', values: _ 1+0x10}
+      - {series: 'oxide_loadbalancer_service_state{job="oxide-ccm", name="shop/dns", state="down", reason="Moving"}', values: _ 1 stale}
+      - {series: 'oxide_loadbalancer_service_state{job="oxide-ccm", name="shop/new", state="pending", reason="PortConflict"}', values: 1+0x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m, exp_samples: []}
+      - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="OxideServiceDown", severity="critical", name="shop/web"}', value: 1}]}
+
+  - name: an orphan outlasts a restore
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'oxide_loadbalancer_orphan_expiry_timestamp_seconds{job="oxide-ccm", address="198.51.100.7", owner="shop/web"}', values: 86400+0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 29m, exp_samples: []}
+    alert_rule_test:
+      - alertname: OxideAddressOrphaned
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, address: 198.51.100.7, owner: shop/web}
+            exp_annotations:
+              summary: The Service shop/web is missing, and its address 198.51.100.7 will be deleted at 1970-01-02 00:00:00 +0000 UTC.
+              runbook: To keep the address, restore the Service or name the address from another of its namespace. To free it now, run addresses release.
 
   - name: a Service stays degraded
     interval: 1m

@@ -154,21 +154,37 @@ groups:
 
   - name: oxide-ccm-services
     rules:
+      - alert: OxideServiceDown
+        expr: max by (name) (oxide_loadbalancer_service_state{job="oxide-ccm", state="down"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Service {{ $labels.name }} has a published address that traffic cannot reach.
+          runbook: Its OxideServing condition gives the cause and the remedy.
+
       - alert: OxideServicePending
         expr: max(oxide_loadbalancer_services{job="oxide-ccm", state="pending"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "LoadBalancer Services with no working address: {{ $value }}."
-          runbook: The Service's Warning event gives the cause, such as a port conflict or an empty pool.
+          runbook: The Service's OxideServing condition gives the cause, such as a port conflict or an empty pool.
 
       - alert: OxideServiceDegraded
         expr: max(oxide_loadbalancer_services{job="oxide-ccm", state="degraded"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "LoadBalancer Services on a holder that they should leave: {{ $value }}."
-          runbook: The Service's Warning event gives the cause, such as no other Node being fit.
+          summary: "LoadBalancer Services that are not served as they ask: {{ $value }}."
+          runbook: The Service's OxideServing condition gives the cause, such as a bad annotation or no other Node being fit.
+
+      - alert: OxideAddressOrphaned
+        expr: max by (address, owner) (oxide_loadbalancer_orphan_expiry_timestamp_seconds{job="oxide-ccm"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The Service {{ $labels.owner }} is missing, and its address {{ $labels.address }} will be deleted at {{ $value | humanizeTimestamp }}.
+          runbook: To keep the address, restore the Service or name the address from another of its namespace. To free it now, run addresses release.
 
       - alert: OxideAddressStuck
         expr: max(oxide_loadbalancer_stuck_addresses{job="oxide-ccm"}) > 0
