@@ -135,3 +135,13 @@ func TestTheManualsValuesRender(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAdmissionPolicyLeavesClasslessServicesAloneUnderRequireClass(t *testing.T) {
+	for config, wantClassless := range map[string]bool{"{}": true, "{loadBalancer: {requireClass: false}}": true, "{loadbalancer: {RequireClass: true}}": false} {
+		out, err := helmTemplate(t, "{admissionPolicy: {enabled: true}, config: "+config+"}")
+		must(t, err)
+		if got := strings.Contains(string(out), "loadBalancerClass.orValue('oxide.computer/load-balancer')"); got != wantClassless {
+			t.Errorf("with %s, the policy checks Services with no class: %v", config, got)
+		}
+	}
+}

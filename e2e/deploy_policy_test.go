@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -55,6 +56,9 @@ func TestAdmissionPolicy(t *testing.T) {
 	old := deployService("old", "floating-ip=banana")
 	old.Finalizers = []string{"service.kubernetes.io/load-balancer-cleanup"}
 	env.CreateService(old)
+	migrated := deployService("migrated", "floating-ip-pool=default")
+	migrated.Spec.LoadBalancerIP = "203.0.113.50"
+	env.CreateService(migrated)
 	deployKubectl(t, env, "apply --validate=strict -f deploy/chart/files/admission-policy.yaml")
 	harness.Eventually(t, "the policy is in force", func() error {
 		return harness.Unless(deployRefuses(t, deployDryRun(t, env, deployService("web", "floating-ip=banana"))), "a bad Service is accepted")
@@ -104,10 +108,49 @@ func TestAdmissionPolicy(t *testing.T) {
 		env.CreateService(deployService("typo", ""))
 		harness.Eventually(t, "a warning", func() error {
 			out := deployKubectl(t, env, "annotate --dry-run=server service typo oxide.computer/floating-ip-pol=a")
-			return harness.Unless(strings.Contains(out, "ignores the annotation oxide.computer/floating-ip-pol"), "kubectl printed %q", out)
+			return harness.Unless(strings.Contains(out, "does not know the annotation oxide.computer/floating-ip-pol"), "kubectl printed %q", out)
 		})
 		for _, known := range request.Annotations {
 			deployKubectl(t, env, "annotate --dry-run=server --warnings-as-errors service typo "+known.Key+"=")
+		}
+	})
+
+	t.Run("warns of another provider's annotation when the parser does", func(t *testing.T) {
+		for _, key := range append(request.ForeignKeys(), "metallb.io/loadBalancerIPs", "example.com/internal") {
+			for _, ours := range []string{"", "floating-ip-pool=private", "floating-ip-version=v4"} {
+				for _, value := range []string{"true", " Internal", "intranet", "private", "False", ""} {
+					service := deployService("web", ours)
+					service.Annotations[key] = value
+					result := env.Kube.CoreV1().RESTClient().Post().Namespace("default").Resource("services").Param("dryRun", "All").Body(service).Do(t.Context())
+					harness.Must(t, result.Error())
+					if parsed, _ := request.Parse(service); len(result.Warnings()) != len(parsed.Foreign) {
+						t.Errorf("%q: the policy says %v, and the parser %v", service.Annotations, result.Warnings(), parsed.Foreign)
+					}
+				}
+			}
+		}
+	})
+
+	t.Run("covers our class, and the limit on ports", func(t *testing.T) {
+		classed := deployService("web", "floating-ip=banana")
+		classed.Spec.LoadBalancerClass = new(request.Class)
+		if !deployRefuses(t, deployDryRun(t, env, classed)) {
+			t.Error("a bad Service of our class is accepted")
+		}
+		for _, count := range []int32{request.MaxPorts, request.MaxPorts + 1} {
+			service := harness.LoadBalancer("wide")
+			service.Annotations, service.Spec.AllocateLoadBalancerNodePorts = nil, new(false)
+			for port := range count {
+				service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: fmt.Sprint("p", port), Port: 10_000 + port})
+			}
+			expectEqual(t, fmt.Sprint("refusal of ", count, " ports"), deployRefuses(t, deployDryRun(t, env, service)), count > request.MaxPorts)
+		}
+	})
+
+	t.Run("lets a migrated Service keep its ignored loadBalancerIP", func(t *testing.T) {
+		deployKubectl(t, env, "annotate service migrated oxide.computer/floating-ip-retain=true")
+		if _, err := deployTryKubectl(t, env, `patch service migrated -p {"spec":{"loadBalancerIP":"203.0.113.51"}}`); !deployRefuses(t, err) {
+			t.Error("a new loadBalancerIP was accepted beside a pool")
 		}
 	})
 

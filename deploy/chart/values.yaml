@@ -94,7 +94,8 @@ commonLabels: {}
 podAnnotations: {}
 podLabels: {}
 
-# Refuse malformed oxide.computer/ Service annotations at `kubectl apply`, and warn of unknown ones.
+# Refuse malformed oxide.computer/ Service annotations at `kubectl apply`, and warn of those that
+# would keep a Service from its first address.
 admissionPolicy:
   enabled: false
 

@@ -1,4 +1,4 @@
-# Refuses annotations that the CCM would report as InvalidRequest. Values are trimmed, keywords may
+# Refuses Services that the CCM would report as InvalidRequest. Values are trimmed, keywords may
 # be in any case, and an empty value counts as none.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -14,34 +14,35 @@ spec:
   matchConditions:
     - name: ours
       expression: >-
-        object.spec.type == 'LoadBalancer' && !has(object.spec.loadBalancerClass) &&
-        !has(object.metadata.deletionTimestamp) && has(object.metadata.annotations)
+        object.spec.type == 'LoadBalancer' && !has(object.metadata.deletionTimestamp) &&
+        object.spec.?loadBalancerClass.orValue('oxide.computer/load-balancer') == 'oxide.computer/load-balancer'
     # A Service that already has a bad value must stay editable, by other controllers too.
     - name: asks-for-something-new
       expression: >-
         oldObject == null || oldObject.spec.type != 'LoadBalancer' ||
+        object.spec.ports.size() > 10240 && object.spec.ports.size() > oldObject.spec.ports.size() ||
         object.spec.?loadBalancerIP.orValue('') != oldObject.spec.?loadBalancerIP.orValue('') ||
         object.metadata.?annotations.orValue({}).exists(key, key.startsWith('oxide.computer/') &&
           oldObject.metadata.?annotations[?key].orValue('') != object.metadata.annotations[key])
   variables:
     - name: addresses
-      expression: object.metadata.annotations[?'oxide.computer/floating-ip'].orValue('').trim()
+      expression: object.metadata.?annotations[?'oxide.computer/floating-ip'].orValue('').trim()
     - name: pools
-      expression: object.metadata.annotations[?'oxide.computer/floating-ip-pool'].orValue('').trim().lowerAscii()
+      expression: object.metadata.?annotations[?'oxide.computer/floating-ip-pool'].orValue('').trim().lowerAscii()
     - name: version
-      expression: object.metadata.annotations[?'oxide.computer/floating-ip-version'].orValue('').trim().lowerAscii()
+      expression: object.metadata.?annotations[?'oxide.computer/floating-ip-version'].orValue('').trim().lowerAscii()
     - name: names
-      expression: object.metadata.annotations[?'oxide.computer/floating-ip-name'].orValue('').trim().lowerAscii()
+      expression: object.metadata.?annotations[?'oxide.computer/floating-ip-name'].orValue('').trim().lowerAscii()
     - name: retain
-      expression: object.metadata.annotations[?'oxide.computer/floating-ip-retain'].orValue('').trim().lowerAscii()
+      expression: object.metadata.?annotations[?'oxide.computer/floating-ip-retain'].orValue('').trim().lowerAscii()
     - name: sharedIP
-      expression: object.metadata.annotations[?'oxide.computer/shared-ip'].orValue('').trim()
+      expression: object.metadata.?annotations[?'oxide.computer/shared-ip'].orValue('').trim()
     - name: selector
-      expression: object.metadata.annotations[?'oxide.computer/node-selector'].orValue('').trim()
+      expression: object.metadata.?annotations[?'oxide.computer/node-selector'].orValue('').trim()
     - name: addressType
-      expression: object.metadata.annotations[?'oxide.computer/address-type'].orValue('').trim().lowerAscii()
+      expression: object.metadata.?annotations[?'oxide.computer/address-type'].orValue('').trim().lowerAscii()
     - name: subnetPools
-      expression: object.metadata.annotations[?'oxide.computer/subnet-pool'].orValue('').trim().lowerAscii()
+      expression: object.metadata.?annotations[?'oxide.computer/subnet-pool'].orValue('').trim().lowerAscii()
     - name: specIP
       expression: object.spec.?loadBalancerIP.orValue('').trim()
     # Regular expressions.
@@ -56,6 +57,8 @@ spec:
         r'\s*(!\s*KEY|KEY(\s*(==?|!=)\s*VALUE?|\s*[<>]\s*\d+|\s+(not)?in\s*\(\s*VALUE?\s*(,\s*VALUE?\s*)*\))?)\s*'
         .replace('KEY', variables.labelKey).replace('VALUE', variables.labelValue)
   validations:
+    - expression: object.spec.ports.size() <= 10240
+      message: A LoadBalancer Service may have at most 10240 ports.
     - expression: >-
         variables.addresses == '' || variables.addresses.split(',').all(a, isIP(a.trim())) &&
         [4, 6].all(family, variables.addresses.split(',').filter(a, ip(a.trim()).family() == family).size() <=
@@ -89,8 +92,12 @@ spec:
       message: Give only one of oxide.computer/floating-ip, floating-ip-pool, floating-ip-version and floating-ip-name.
     - expression: variables.subnetPools == '' || variables.addresses + variables.version == ''
       message: oxide.computer/subnet-pool excludes floating-ip and floating-ip-version.
+    # A Service that has both already may come from Oxide's own CCM, and then its loadBalancerIP stays ignored.
     - expression: >-
         !isIP(variables.specIP) ||
+        oldObject != null && oldObject.spec.?loadBalancerIP.orValue('').trim() == variables.specIP &&
+          ['floating-ip', 'floating-ip-pool', 'floating-ip-version', 'floating-ip-name', 'subnet-pool'].all(name,
+            oldObject.metadata.?annotations[?('oxide.computer/' + name)] == object.metadata.?annotations[?('oxide.computer/' + name)]) ||
         variables.addresses + variables.pools + variables.subnetPools + variables.version + variables.names == '' ||
         variables.addresses.split(',').exists(a, isIP(a.trim()) && ip(a.trim()) == ip(variables.specIP))
       message: spec.loadBalancerIP excludes the oxide.computer/ annotations that choose an address.
@@ -108,7 +115,8 @@ spec:
   policyName: oxide-ccm-annotations
   validationActions: [Deny]
 ---
-# Only a warning: the key may be a typo, or belong to another tool or a later version.
+# Warns of annotations that keep a Service from its first address. It does not refuse them, since they
+# do a Service that has an address no harm, and may be there for another tool or a later version.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -121,7 +129,9 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: ours
-      expression: object.spec.type == 'LoadBalancer' && !has(object.spec.loadBalancerClass)
+      expression: >-
+        object.spec.type == 'LoadBalancer' &&
+        object.spec.?loadBalancerClass.orValue('oxide.computer/load-balancer') == 'oxide.computer/load-balancer'
   variables:
     - name: known
       expression: >-
@@ -132,9 +142,62 @@ spec:
       expression: >-
         object.metadata.?annotations.orValue({})
         .filter(key, key.lowerAscii().startsWith('oxide.computer/') && !(key in variables.known))
+    # Other load balancers' annotations that ask for an internal address, a pool or an IP. Each has the
+    # value that does so, or '' if any but "false" does.
+    - name: foreignKeys
+      expression: >-
+        {
+          'service.beta.kubernetes.io/aws-load-balancer-internal': '',
+          'service.beta.kubernetes.io/aws-load-balancer-scheme': 'internal',
+          'service.beta.kubernetes.io/azure-load-balancer-internal': '',
+          'networking.gke.io/load-balancer-type': 'internal',
+          'cloud.google.com/load-balancer-type': 'internal',
+          'service.beta.kubernetes.io/openstack-internal-load-balancer': '',
+          'service.beta.kubernetes.io/oci-load-balancer-internal': '',
+          'oci-network-load-balancer.oraclecloud.com/internal': '',
+          'service.beta.kubernetes.io/alibaba-cloud-loadbalancer-address-type': 'intranet',
+          'service.kubernetes.io/ibm-load-balancer-cloud-provider-ip-type': 'private',
+          'service.beta.kubernetes.io/cce-load-balancer-internal-vpc': '',
+          'service.kubernetes.io/qcloud-loadbalancer-internal-subnetid': '',
+          'service.beta.kubernetes.io/do-loadbalancer-network': 'internal',
+          'service.beta.kubernetes.io/scw-loadbalancer-private': '',
+          'load-balancer.hetzner.cloud/disable-public-network': '',
+          'metallb.io/address-pool': '',
+          'metallb.universe.tf/address-pool': '',
+          'purelb.io/service-group': '',
+          'loadbalancer.openstack.org/floating-network-id': '',
+          'loadbalancer.openstack.org/floating-subnet': '',
+          'loadbalancer.openstack.org/floating-subnet-id': '',
+          'metallb.io/loadbalancerips': '',
+          'metallb.universe.tf/loadbalancerips': '',
+          'lbipam.cilium.io/ips': '',
+          'io.cilium/lb-ipam-ips': '',
+          'kube-vip.io/loadbalancerips': '',
+          'purelb.io/addresses': '',
+          'service.beta.kubernetes.io/aws-load-balancer-eip-allocations': '',
+          'service.beta.kubernetes.io/aws-load-balancer-private-ipv4-addresses': '',
+          'service.beta.kubernetes.io/azure-load-balancer-ipv4': '',
+          'service.beta.kubernetes.io/azure-load-balancer-ipv6': '',
+          'service.beta.kubernetes.io/azure-pip-name': '',
+          'networking.gke.io/load-balancer-ip-addresses': ''
+        }
+    - name: foreign
+      expression: >-
+        object.metadata.?annotations.orValue({}).filter(key, key.lowerAscii() in variables.foreignKeys &&
+          [object.metadata.annotations[key].trim().lowerAscii()].exists(value,
+            !(value in ['', 'false']) && variables.foreignKeys[key.lowerAscii()] in ['', value]))
+    - name: choosesWithOurs
+      expression: >-
+        object.spec.?loadBalancerIP.orValue('').trim() != '' ||
+        ['floating-ip', 'floating-ip-pool', 'floating-ip-name', 'subnet-pool']
+        .exists(name, object.metadata.?annotations[?('oxide.computer/' + name)].orValue('').trim() != '')
   validations:
     - expression: variables.unknown.size() == 0
-      messageExpression: "'The Oxide CCM ignores the annotation ' + variables.unknown[0] + '.'"
+      messageExpression: "'The Oxide CCM does not know the annotation ' + variables.unknown[0] + ', so it gives the Service no new address.'"
+    - expression: variables.foreign.size() == 0 || variables.choosesWithOurs
+      messageExpression: >-
+        'The Oxide CCM cannot do what ' + variables.foreign[0] +
+        ' asks, so it gives the Service no new address. Name a pool with oxide.computer/floating-ip-pool, or remove the annotation.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -26,7 +26,7 @@ values, and gives the keys that templates read their usual letter case.
 */}}
 {{- define "oxide-ccm.normalize" -}}
 {{- $usual := dict }}
-{{- range splitList " " "oxide host project routes router loadBalancer reservedPorts nodeInit gates name selector recheckOnBoot conditions hook url caFile tokenFile certFile keyFile allowedPrefixes taints waitFor remove add keep key value effect" }}
+{{- range splitList " " "oxide host project routes router loadBalancer requireClass reservedPorts nodeInit gates name selector recheckOnBoot conditions hook url caFile tokenFile certFile keyFile allowedPrefixes taints waitFor remove add keep key value effect" }}
   {{- $_ := set $usual (lower .) . }}
 {{- end }}
 {{- $section := . }}
