@@ -10,6 +10,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
 
@@ -57,6 +58,10 @@ func TestTheManualsPolicyRefusesReservedPorts(t *testing.T) {
 	otherClass := harness.LoadBalancer("other", 22)
 	otherClass.Spec.LoadBalancerClass = new("example.com/other")
 	harness.Must(t, deployDryRun(t, env, otherClass))
+	otherClass.Spec.LoadBalancerClass = new(request.Class)
+	if !refused(deployDryRun(t, env, otherClass)) {
+		t.Error("port 22 is accepted for our own class")
+	}
 	deployKubectl(t, env, "create service clusterip inner --tcp=22")
 	deployKubectl(t, env, "create service externalname alias --external-name=example.com")
 	if _, err := deployTryKubectl(t, env, `patch service inner -p {"spec":{"type":"LoadBalancer"}}`); !refused(err) {

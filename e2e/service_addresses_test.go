@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
@@ -132,7 +133,7 @@ func TestServiceKeepsItsAddressOnABadRequest(t *testing.T) {
 		{"floating-ip-name=" + capi.Name, "AddressUnavailable", "Cluster API"},
 		{"floating-ip-name=private", "AddressUnavailable", "adoptable"},
 		{"floating-ip-name=mine-busy", "AddressUnavailable", "attached"},
-		{"floating-ip-name=mine-green", "AddressUnavailable", "owns it"},
+		{"floating-ip-name=mine-green", "AddressUnavailable", "cluster green"},
 	}
 	key := func(i int) string { return fmt.Sprint("web-", i) }
 	for i := range int32(len(cases)) {
@@ -254,7 +255,8 @@ func TestARetainedAddressSurvivesMisspeltKeys(t *testing.T) {
 	s := newSite(t, "", "a")
 	retained := s.serve("web", 443, asSubnet, "floating-ip-retain=true")
 	s.remove("web")
-	expectEqual(t, "the successor's address", s.serve("web", 443, "address_type=external-subnet", "floating-ip-keep=true"), retained)
+	s.create("web", 443, "address_type=external-subnet", "floating-ip-keep=true")
+	s.waitCondition("web", servingCondition, metav1.ConditionFalse, "UnknownAnnotation")
 	s.remove("web")
 	s.waitOnly(retained.on(""))
 }

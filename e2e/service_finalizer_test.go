@@ -79,8 +79,9 @@ func TestAServiceThatChangesTypeLosesOnlyOurFinalizer(t *testing.T) {
 
 func TestAServiceThatWasOursBeforeItGotAClassCanBeDeleted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "", "a")
+	s := newSite(t, briefGrace, "a")
 	s.serve("web", 443)
+	s.waitServing("web")
 	s.whileDown(func() {
 		s.EditService("web", func(service *corev1.Service) { service.Spec.Type = corev1.ServiceTypeClusterIP })
 		s.EditService("web", func(service *corev1.Service) {
@@ -88,6 +89,7 @@ func TestAServiceThatWasOursBeforeItGotAClassCanBeDeleted(t *testing.T) {
 		})
 	})
 	s.waitOnly()
+	s.WaitService("web", "rid of our conditions", func(service *corev1.Service) bool { return len(service.Status.Conditions) == 0 })
 	s.remove("web")
 }
 

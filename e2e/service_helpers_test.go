@@ -13,14 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
 
 const (
-	servicesGauge = "oxide_loadbalancer_services"
-	movesCounter  = "oxide_loadbalancer_moves_total"
-	stuckGauge    = "oxide_loadbalancer_stuck_addresses"
-	asSubnet      = "address-type=external-subnet"
+	servicesGauge     = "oxide_loadbalancer_services"
+	movesCounter      = "oxide_loadbalancer_moves_total"
+	stuckGauge        = "oxide_loadbalancer_stuck_addresses"
+	servingCondition  = "OxideServing"
+	firewallCondition = "OxideFirewallOpen"
+	asSubnet          = "address-type=external-subnet"
 )
 
 // site is a cluster whose Services are under test. At clean-up it checks every version of their statuses.
@@ -128,6 +131,23 @@ func (s *site) remove(keys ...string) {
 	for _, key := range keys {
 		s.WaitServiceGone(key)
 	}
+}
+
+// waitCondition waits until a Service's condition has that status and reason, with each of parts in its message.
+func (s *site) waitCondition(key, kind string, status metav1.ConditionStatus, reason string, parts ...string) {
+	s.t.Helper()
+	harness.Eventually(s.t, fmt.Sprintf("%s of %s to be %s for %s %q", kind, key, status, reason, parts), func() error {
+		c := kube.ServiceCondition(s.Service(key), kind)
+		lacks := func(part string) bool { return !strings.Contains(c.Message, part) }
+		return harness.Unless(c.Status == status && c.Reason == reason && !slices.ContainsFunc(parts, lacks), "it is %s for %s: %s", c.Status, c.Reason, c.Message)
+	})
+}
+
+// waitServing waits until a Service is served with no Warning, by its condition and in fact.
+func (s *site) waitServing(key string) publicAddress {
+	s.t.Helper()
+	s.waitCondition(key, servingCondition, metav1.ConditionTrue, "Served")
+	return s.waitServed(key)
 }
 
 // patchUntilWarned plays another controller that keeps undoing the CCM's write, until the Service gets a SyncFailed.

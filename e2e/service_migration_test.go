@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -117,4 +119,75 @@ func TestServicesInheritNothingInDoubt(t *testing.T) {
 	heir := s.waitAddress("a/b-c", "as the heir", func(a publicAddress) bool { return strings.Contains(a.Description, "service=a/b-c") })
 	expectEqual(t, "address of the heir", heir.ID, collided.ID)
 	s.waitOnly(heir, abroad, unclaimed, web)
+}
+
+// oxideCCMKeeps reports whether Oxide's own CCM would find the address for the Service and leave it be. It
+// looks the address up by name, and compares three annotations with it letter for letter.
+func oxideCCMKeeps(service *corev1.Service, address sim.FloatingIP) bool {
+	agrees := func(key, value string) bool {
+		return slices.Contains([]string{"", value}, service.Annotations["oxide.computer/"+key])
+	}
+	return address.Name == "kubernetes-"+service.Namespace+"-"+service.Name &&
+		agrees("floating-ip", address.IP.String()) && agrees("floating-ip-version", "v4") && agrees("floating-ip-pool", "default")
+}
+
+func TestTheWayBackAndForthChangesNoAddress(t *testing.T) {
+	t.Parallel()
+	const config = "{loadBalancer: {adoptable: [mine]}, nodes: {outOfServiceTaint: true}}"
+	s := newSite(t, config, "a")
+	s.addFloatingIP(sim.FloatingIPSpec{Name: "mine", Description: "From Terraform."})
+	had := map[string]string{}
+	for i, annotation := range []string{"floating-ip=203.0.113.10 ", "floating-ip-version=V4", "floating-ip-pool= Default", "floating-ip-name=mine", "floating-ip-retain=true"} {
+		key := fmt.Sprint("web-", i)
+		had[key] = s.serve(key, int32(8000+i), annotation).ID
+		s.waitServing(key)
+	}
+	joinMortal(s.Env, "down")[0].Die()
+	s.must(s.Rack.SetState("down", sim.Stopped))
+	waitTaint(s.Env, "down", outOfServiceTaint)
+	waitTaint(s.Env, "down", shutdownTaint)
+
+	s.Rack.ResetStats()
+	expectText(t, "the rehearsal", s.runAddresses(config, 0, "hand-back"), "Would rename floating IP 203.0.113.10", "Would lift the out-of-service taint", "borrowed")
+	expectText(t, "hand-back beside a running CCM", s.runAddresses(config, 1, "hand-back", "--yes"), "still leads")
+	expectEqual(t, "writes so far", s.Rack.Writes(), nil)
+	s.ccm.Terminate()
+	s.runAddresses(config, 0, "hand-back", "--yes")
+	for key, id := range had {
+		address, _ := s.Rack.FloatingIP(id)
+		if service := s.Service(key); !oxideCCMKeeps(service, address) || len(service.Status.Conditions) > 0 {
+			t.Errorf("%s, with %v and %v, is not ready for its address %s", key, service.Annotations, service.Status.Conditions, address.Name)
+		}
+	}
+	expectTaints(t, s.Node("down"), shutdownTaint)
+	expectText(t, "a second run", s.runAddresses(config, 0, "hand-back", "--yes"), "Nothing to change")
+
+	s.expectUntouched(s.ccm.Restart)
+	for key, id := range had {
+		expectEqual(t, "address of "+key, s.waitServing(key).ID, id)
+	}
+}
+
+func TestHandBackNamesWhatWouldBeLost(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a", "b")
+	s.fill("a", 29)
+	for _, key := range []string{"a-b/c", "a/b-c"} {
+		s.serve(key, int32(7000+strings.Index(key, "/")))
+	}
+	s.serve("dns", 53, sharing)
+	s.serve("mail", 25, sharing)
+	s.serve("routed", 22, asSubnet)
+	s.serve("one", 443)
+	s.serve("two", 443)
+	s.SetEndpoints("local", "pods", harness.Endpoint{Node: "b"})
+	s.CreateService(localService("local", 80))
+	s.waitServed("local")
+	s.serve("stale", 81)
+	s.addFloatingIP(sim.FloatingIPSpec{Name: "kubernetes-default-stale"})
+	s.serve("pinned", 82)
+	s.annotate("pinned", "floating-ip=192.88.99.1")
+	expectText(t, "hand-back", s.runAddresses("", 1, "hand-back"),
+		"would both use the floating IP named kubernetes-a-b-c", "default/mail shares", "default/routed has external subnet", "both have port TCP/443",
+		"default/local has externalTrafficPolicy", "is named kubernetes-default-stale", "default/pinned would lose", "has room for 3, so 3 would stay detached")
 }

@@ -16,7 +16,7 @@ func TestServiceFromCreationToDeletion(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "clusterID: blue")
 	s.create("shop/web", 443)
-	address := s.waitUnplaced("shop/web", "NoEligibleNode")
+	address := s.waitPending("shop/web", "NoEligibleNode")
 	s.ccm.WaitMetric(harness.Exactly(1), servicesGauge, "state=pending")
 	expectEqual(t, "description", address.Description, "[oxide-ccm/v1 cluster=blue service=shop/web]")
 	expectText(t, "name", address.Name, "k8s-shop-web-")
@@ -26,7 +26,7 @@ func TestServiceFromCreationToDeletion(t *testing.T) {
 	second := sim.Must(s.Rack.AddSubnet(sim.SubnetSpec{Name: "second"}))
 	s.joinWith("a", sim.InstanceSpec{NICs: []sim.NICSpec{{}, {Subnet: second.ID, Primary: true}}}, harness.NodeSpec{})
 	s.waitOn("shop/web", "a")
-	s.expectStatuses("shop/web", address, "", "a")
+	s.expectStatuses("shop/web", address, "a")
 	s.ccm.WaitMetric(harness.Exactly(1), servicesGauge, "state=served")
 
 	s.remove("shop/web")
@@ -44,12 +44,12 @@ func TestServicesOnOnePortNeverShareANode(t *testing.T) {
 	s := newSite(t, "", "a", "b")
 	one, two := s.serve("one", 443), s.serve("two", 443)
 	s.create("three", 443)
-	s.waitUnplaced("three", "PortConflict", "TCP/443")
+	s.waitPending("three", "PortConflict", "TCP/443")
 
 	s.expectUntouched(func() {
 		s.machines[one.Holder].SetReady(false)
-		s.WaitServiceEvent("one", "HolderUnfit", "another Service has the port")
-		s.ccm.WaitMetric(harness.Exactly(1), servicesGauge, "state=degraded")
+		s.WaitServiceEvent("one", "HolderUnfit", "default/two has TCP/443")
+		s.ccm.WaitMetric(harness.Exactly(2), servicesGauge, "state=pending")
 	})
 	// The Service that was being served comes before the one that never was.
 	s.join("c")
@@ -58,7 +58,7 @@ func TestServicesOnOnePortNeverShareANode(t *testing.T) {
 	s.waitOn("three", one.Holder)
 
 	s.create("four", 443)
-	s.waitUnplaced("four", "PortConflict")
+	s.waitPending("four", "PortConflict")
 	s.remove("two")
 	s.waitOn("four", two.Holder)
 }
@@ -121,16 +121,17 @@ func TestServicePortClashIsWithdrawnWhileOxideHangs(t *testing.T) {
 func TestServiceReservedPorts(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "loadBalancer: {reservedPorts: {udp: [5000-5001]}}", "a")
+	s.serve("first", 8080)
 	for _, port := range []corev1.ServicePort{
-		{Name: "ssh", Port: 22}, {Name: "api", Port: 6443}, {Name: "kube-proxy", Port: 10256}, {Name: "node-port", Port: 31000},
+		{Name: "ssh", Port: 22}, {Name: "api", Port: 6443}, {Name: "kube-proxy", Port: 10256}, {Name: "node-port", Port: s.Service("first").Spec.Ports[0].NodePort},
 		{Name: "configured", Port: 5001, Protocol: corev1.ProtocolUDP},
 	} {
 		service := harness.LoadBalancer(port.Name, 80)
 		service.Spec.Ports = append(service.Spec.Ports, port)
 		s.CreateService(service)
-		s.expectStatuses(port.Name, s.waitUnplaced(port.Name, "PortReserved", fmt.Sprint(port.Port)), "")
+		s.waitPending(port.Name, "PortReserved", fmt.Sprint(port.Port))
 	}
-	expectEqual(t, "attaches", s.Rack.Calls("floating_ip_attach"), 0)
+	expectEqual(t, "attaches", s.Rack.Calls("floating_ip_attach"), 1)
 	s.serve("other-protocol", 5001)
 }
 
@@ -152,7 +153,7 @@ func TestServiceAddressLimit(t *testing.T) {
 		s.waitServed(fmt.Sprint("web-", i))
 	}
 	s.create("late", 80)
-	s.waitUnplaced("late", "NoEligibleNode", "no room")
+	s.waitPending("late", "NoEligibleNode", "no room")
 	expectEqual(t, "attaches", s.Rack.Calls("floating_ip_attach"), 4)
 
 	freed := s.waitServed("web-0").Holder
@@ -165,7 +166,7 @@ func TestServiceHoldersAreSelected(t *testing.T) {
 	s := newSite(t, "", "plain")
 	s.joinWith("excluded", sim.InstanceSpec{}, harness.NodeSpec{Labels: map[string]string{"role": "edge", corev1.LabelNodeExcludeBalancers: ""}})
 	s.create("web", 443, "node-selector=role in (edge)")
-	address := s.waitUnplaced("web", "NoEligibleNode", "node-selector", corev1.LabelNodeExcludeBalancers)
+	address := s.waitPending("web", "NoEligibleNode", "node-selector", corev1.LabelNodeExcludeBalancers)
 	s.EditNode("plain", func(node *corev1.Node) { node.Labels["role"] = "edge" })
 	s.waitOn("web", "plain")
 
@@ -173,7 +174,7 @@ func TestServiceHoldersAreSelected(t *testing.T) {
 	s.WaitServiceEvent("web", "HolderUnfit", "node-selector")
 	s.EditNode("excluded", func(node *corev1.Node) { delete(node.Labels, corev1.LabelNodeExcludeBalancers) })
 	s.waitOn("web", "excluded")
-	s.expectStatuses("web", address, "", "plain", "plain excluded", "excluded")
+	s.expectStatuses("web", address, "plain", "plain excluded", "excluded")
 	s.ccm.WaitMetric(harness.Exactly(1), movesCounter, "reason=selector")
 }
 

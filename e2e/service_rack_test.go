@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
@@ -138,6 +139,18 @@ func (s *site) waitUnplaced(key, reason string, parts ...string) (address public
 		address = s.addresses()[ingress[0].IP]
 		return address.ID != "" && address.Holder == ""
 	})
+	return address
+}
+
+// waitPending waits for the Warning and for the Service's address to be allocated, and checks that this is neither attached nor published.
+func (s *site) waitPending(key, reason string, parts ...string) (address publicAddress) {
+	s.t.Helper()
+	s.WaitServiceEvent(key, reason, parts...)
+	ip := strings.Fields(s.WaitServiceEvent(key, "AddressAllocated").Message)[2]
+	s.waitCondition(key, servingCondition, metav1.ConditionFalse, reason)
+	expectEqual(s.t, "status of "+key, statusOf(s.Service(key)), nil)
+	address = s.addresses()[ip]
+	expectEqual(s.t, "holder of "+key, address.Holder, "")
 	return address
 }
 

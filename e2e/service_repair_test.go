@@ -65,7 +65,7 @@ func TestServiceIsRepaired(t *testing.T) {
 
 func TestServiceAddressesDoNotLeakWhileTheCCMIsDown(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "clusterID: blue", "a")
+	s := newSite(t, "clusterID: blue\n"+briefGrace, "a")
 	s.CreateInstance(sim.InstanceSpec{Name: "outsider"})
 	s.serve("retyped", 80)
 	s.serve("deleted", 81)

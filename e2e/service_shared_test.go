@@ -128,7 +128,7 @@ func TestAServiceJoinsOnlyASharedIPThatWorks(t *testing.T) {
 	s := newSite(t, "", "a")
 	s.serve("rival", 443)
 	s.create("waiting", 443, sharing)
-	shared := s.waitUnplaced("waiting", "PortConflict")
+	shared := s.waitPending("waiting", "PortConflict")
 	own := s.serve("joiner", 80)
 	s.expectUntouched(func() {
 		s.annotate("joiner", sharing)
@@ -219,7 +219,7 @@ func TestARefusedSharerNeverDecidesTheAddress(t *testing.T) {
 	expectEqual(t, "its IP", again.IP, shared.IP)
 
 	s.expectUntouched(func() {
-		s.create("borrower", 82, sharing, "floating-ip-name="+again.Name)
+		s.create("borrower", 82, sharing, "floating-ip-name="+s.addFloatingIP(sim.FloatingIPSpec{Name: "mine"}).Name)
 		s.WaitServiceEvent("borrower", "SharedIPConflict")
 	})
 }

@@ -71,7 +71,7 @@ func TestServiceOnItsWayToASubnetTakesNoPort(t *testing.T) {
 		s.annotate(key, asSubnet)
 		s.WaitServiceEvent(key, "SyncFailed", "attaching")
 		s.setPort(key, port)
-		s.WaitService(key, "withdrawn", func(service *corev1.Service) bool { return len(statusOf(service)) == 1 })
+		s.WaitService(key, "withdrawn", func(service *corev1.Service) bool { return len(statusOf(service)) == 0 })
 	}
 	s.ccm.WaitPolls(1)
 	refusal.Remove()
@@ -96,7 +96,7 @@ func TestServiceSubnetsHaveTheirOwnPorts(t *testing.T) {
 	}
 	expectEqual(t, "addresses", len(s.Rack.ExternalSubnets()), limit)
 	s.create("one-more", 443, asSubnet)
-	s.waitUnplaced("one-more", "NoEligibleNode", "no room")
+	s.waitPending("one-more", "NoEligibleNode", "no room")
 	s.remove("routed-0")
 	s.waitOn("one-more", "a")
 }

@@ -33,7 +33,7 @@ type storedAddress struct {
 }
 
 var upgradeOptions = harness.CCMOptions{
-	Config: "{clusterID: prod, loadBalancer: {adoptable: [mine]}, firewall: {manage: true}, routes: {router: pods}}",
+	Config: "{clusterID: prod, loadBalancer: {adoptable: [mine], mixPrivateAndPublic: true}, firewall: {manage: true}, routes: {router: pods}}",
 	Flags:  []string{"--cluster-cidr=" + podRangeV4, "--route-reconciliation-period=100ms"},
 }
 

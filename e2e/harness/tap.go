@@ -29,6 +29,8 @@ type Tap struct {
 	watches   []string
 	intercept func(Write) int
 	cut       bool
+	// stalled ends the paths of the watches that pass on no more events.
+	stalled string
 }
 
 // Write is a request that would change the cluster. Leader election and the
@@ -102,6 +104,7 @@ func (tap *Tap) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		tap.mu.Lock()
 		tap.watches = append(tap.watches, r.URL.Path)
 		tap.mu.Unlock()
+		w = stallable{w, tap, r.URL.Path}
 	}
 	if isWrite(r) {
 		write := Write{At: time.Now(), Method: r.Method, Path: r.URL.Path, UserAgent: r.UserAgent()}
@@ -146,6 +149,32 @@ func (tap *Tap) Intercept(f func(Write) int) {
 	defer tap.mu.Unlock()
 	tap.intercept = f
 }
+
+// StallWatches has the watches of a resource, such as "/services", stay open and pass on nothing more.
+func (tap *Tap) StallWatches(pathEnd string) {
+	tap.mu.Lock()
+	defer tap.mu.Unlock()
+	tap.stalled = pathEnd
+}
+
+type stallable struct {
+	http.ResponseWriter
+	tap  *Tap
+	path string
+}
+
+func (s stallable) Write(data []byte) (int, error) {
+	s.tap.mu.Lock()
+	stalled := s.tap.stalled
+	s.tap.mu.Unlock()
+	if stalled != "" && strings.HasSuffix(s.path, stalled) {
+		return len(data), nil
+	}
+	return s.ResponseWriter.Write(data)
+}
+
+// Unwrap lets the proxy flush.
+func (s stallable) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 
 // Cut breaks the CCM's connections and fails its requests until Restore.
 func (tap *Tap) Cut() {

@@ -34,7 +34,7 @@ var (
 		"It is retried. Check the token, or run `doctor`.")
 	FirewallNotUnderstood = ServiceEvent.add("FirewallUnchecked", Warn,
 		"The VPC has a rule that this release does not understand.",
-		"Upgrade the controller.")
+		"Upgrade the controller, or remove that rule.")
 	SourceRangesUnusable = ServiceEvent.add("SourceRangesUnusable", Fail,
 		"The source ranges are malformed, or none is of one of the Service's IP families. No port is opened for that family.",
 		"Correct `loadBalancerSourceRanges`, with a range for each IP family.")
