@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -33,8 +32,7 @@ func TestEveryViewSaysThatAServiceIsDown(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, manageFirewall, "a")
 	s.create("web", 443)
-	kubectl := harness.StartProcess(t, nil, filepath.Join(sim.Must(harness.Assets()), "kubectl"), "--kubeconfig="+s.Kubeconfig, "wait", "--for=condition=OxideServing", "service/web", "--timeout="+harness.Patience.String())
-	expectEqual(t, "exit code of kubectl wait", kubectl.WaitExit(), 0)
+	deployKubectl(t, s.Env, "wait --for=condition=OxideServing service/web --timeout="+harness.Patience.String())
 	address := sim.Must(s.served("web"))
 	s.waitCondition("web", servingCondition, metav1.ConditionTrue, "Served", "Node a", address.IP)
 	s.waitCondition("web", firewallCondition, metav1.ConditionTrue, "Open")

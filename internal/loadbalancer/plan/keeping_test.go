@@ -34,6 +34,13 @@ func TestOrphans(t *testing.T) {
 			[]string{"new is pending, UnknownAnnotation"}},
 		"it goes back to its Service, however late": {
 			func(s *scene) { s.floatingIP(old, ""); s.service("web", 443) }, []string{"mark 203.0.113.1: " + webMark, "web is pending"}},
+		"a deleted Service that still shows its IP has not asked to be rid of it": {
+			func(s *scene) {
+				gone, address := s.served("gone", 80, "a")
+				markDeleted(gone)
+				address.Description = webMark
+			},
+			[]string{"release 203.0.113.1 as an orphan", "list"}},
 		"a Service that joins a shared address has asked to be rid of its own": {
 			func(s *scene) { s.sharers("a"); s.floatingIP(webMark, "") }, []string{"release 203.0.113.2", "dns is served", "web is served"}},
 	}.check(t)

@@ -97,19 +97,15 @@ func (c *cluster) findReleases(groups []*matchedGroup, promised sets.Set[*addres
 
 // whoGaveUp returns the Services that we have seen ask to be rid of the address: by being deleted, by changing
 // their type, by asking for another or by joining a shared one. Only that lets it be deleted at once.
+// A status is no proof: its IP may be that of an address that was deleted by hand, and be another's by now.
 func (r *releaser) whoGaveUp(a *addresses.Address) []*service {
-	services := slices.Clone(r.publishers[a])
 	if g := r.replacedIn[a]; g != nil {
-		if !slices.Contains(g.spare, a) {
-			services = append(services, g.members...)
+		if slices.Contains(g.spare, a) {
+			return nil
 		}
-		return services
+		return g.members
 	}
-	for _, s := range r.deletingByOwner[a.Mark.Owner] {
-		if !slices.Contains(services, s) {
-			services = append(services, s)
-		}
-	}
+	services := slices.Clone(r.deletingByOwner[a.Mark.Owner])
 	if s := r.joinedAShare[a.Mark.Owner]; s != nil && !a.Mark.Orphaned() {
 		services = append(services, s)
 	}
