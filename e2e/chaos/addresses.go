@@ -30,6 +30,11 @@ func addressesOf(rack *sim.Rack) (all []address) {
 	return all
 }
 
+// private is true of an address from one of the named pools, which are both in 100.64.0.0/10.
+func (a address) private() bool {
+	return poolBlocks[ipPool].Contains(a.ip) || poolBlocks[subnetPool].Contains(a.ip)
+}
+
 // markPattern is the documented mark of ownership.
 var markPattern = regexp.MustCompile(`\[oxide-ccm/v1 cluster=` + clusterID + ` ((?:service|shared)=[^ \]]+)([^\]]*)\]`)
 
@@ -43,10 +48,12 @@ func ownerIn(description string) string {
 
 func (a address) owner() string  { return ownerIn(a.Description) }
 func (a address) retained() bool { return strings.Contains(a.Description, " retain") }
+func (a address) orphaned() bool { return orphanedPattern.MatchString(a.Description) }
 func (a address) spare() bool    { return strings.HasPrefix(a.Name, sparePrefix) }
 
 // changeAddress does to one of the cluster's addresses what an operator might in Oxide's console.
 func (s *scene) changeAddress(d dice) string {
+	defer s.lookout.somethingUnseen()
 	action, to := d.IntN(6), pick(d, s.machines[:]...)
 	ours := slices.DeleteFunc(addressesOf(s.Rack), func(a address) bool { return a.owner() == "" })
 	if action == 0 || len(ours) == 0 {

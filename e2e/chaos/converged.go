@@ -22,6 +22,7 @@ type view struct {
 	slices    map[string]*discoveryv1.EndpointSlice
 	instances map[string]sim.Instance
 	addresses map[netip.Addr]address
+	forwards  []sim.Forward
 
 	// waiting are the owners that cannot be served as they ask. They may hold an address in readiness.
 	waiting map[string]bool
@@ -31,6 +32,7 @@ type view struct {
 func (s *scene) view() *view {
 	v := &view{scene: s, instances: map[string]sim.Instance{}, addresses: map[netip.Addr]address{}, waiting: map[string]bool{}}
 	v.nodes, v.services, v.slices = s.cluster.snapshot()
+	v.forwards = s.Rack.Forwards()
 	for _, instance := range s.Rack.Instances() {
 		v.instances[instance.ID] = instance
 	}
@@ -100,6 +102,7 @@ func (v *view) checkLeaks() {
 	for _, a := range v.addresses {
 		switch {
 		case shown[a.ip] || v.waiting[a.owner()] || v.foreign.names[a.ID] != "":
+		case a.orphaned() && a.instanceID == "" && v.orphanGrace > giveUpAfter:
 		case a.spare() && a.owner() == "":
 			v.expect(a.instanceID == "" && a.Description == spareDescription, "leak: %s was not given back as it was", a)
 		case a.instanceID != "" && v.nodeOf(a.instanceID) == nil:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -10,6 +11,8 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
@@ -20,6 +23,7 @@ type guard struct {
 	t          harness.T
 	rack       *sim.Rack
 	gatekeeper *gatekeeper
+	ledger     *ledger
 	// deletedByHand holds the UIDs of Nodes.
 	deletedByHand          sync.Map
 	releases, statusWrites atomic.Int64
@@ -28,8 +32,8 @@ type guard struct {
 	granted map[socket]string
 }
 
-func newGuard(t harness.T, rack *sim.Rack, all gates) *guard {
-	return &guard{t: t, rack: rack, gatekeeper: newGatekeeper(t, all), granted: map[socket]string{}}
+func newGuard(t harness.T, rack *sim.Rack, c settings) *guard {
+	return &guard{t: t, rack: rack, gatekeeper: newGatekeeper(t, c.gates), ledger: newLedger(t, rack, c.orphanGrace), granted: map[socket]string{}}
 }
 
 func (g *guard) nodeChanged(old, node *corev1.Node) {
@@ -68,12 +72,18 @@ func (g *guard) nodeChanged(old, node *corev1.Node) {
 // serviceChanged lets a user's edit make a clash, since the CCM can only undo that. A
 // write of the CCM's must not leave a Service on a socket that another was given.
 func (g *guard) serviceChanged(name string, old, service *corev1.Service) {
+	g.ledger.serviceChanged(name, old, service)
 	sockets := socketsOf(service)
 	maps.DeleteFunc(g.granted, func(s socket, to string) bool { return to == name && !slices.Contains(sockets, s) })
 	if old == nil || service == nil || !reflect.DeepEqual(old.Spec, service.Spec) || reflect.DeepEqual(old.Status, service.Status) {
 		return
 	}
 	g.statusWrites.Add(1)
+	if reflect.DeepEqual(old.Status.LoadBalancer, service.Status.LoadBalancer) {
+		condition := cmp.Or(meta.FindStatusCondition(service.Status.Conditions, "OxideServing"), &metav1.Condition{})
+		g.t.Logf("\tService %s says %s, %s", name, condition.Status, condition.Reason)
+		return
+	}
 	g.t.Logf("\tService %s shows %v, sockets %v", name, publicIPs(service), sockets)
 	for _, s := range sockets {
 		switch rival := g.granted[s]; {

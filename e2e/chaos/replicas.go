@@ -35,6 +35,7 @@ func (s *scene) superviseReplicas() {
 		case r.exitedAt.IsZero():
 			s.T.Logf("replica %d (process %d) has exited with code %d", i, r.PID(), r.WaitExit())
 			r.exitedAt = time.Now()
+			s.lookout.somethingUnseen()
 		case time.Since(r.exitedAt) > restartDelay:
 			r.exitedAt = time.Time{}
 			r.Restart()

@@ -51,7 +51,10 @@ func (s *scene) round(restartAPIServer bool) time.Duration {
 		s.sleep(time.Until(due))
 	}
 	s.calm()
-	return s.converge()
+	took := s.converge()
+	asked, expired := s.guard.ledger.check()
+	s.T.Logf("addresses deleted: %d on request, %d after their grace; longest untrue condition: %.1f s", asked, expired, s.longestUntruth.Seconds())
+	return took
 }
 
 // tick does what the rest of a cluster would, and ends the faults that are due.
@@ -90,10 +93,13 @@ func (s *scene) calm() {
 func (s *scene) converge() time.Duration {
 	calm := time.Now()
 	since, writes, lacking := calm, s.guard.statusWrites.Load(), ""
+	untrueSince := map[string]time.Time{}
 	for ; time.Since(since) < holdFor || lacking != ""; s.sleep(250 * time.Millisecond) {
 		s.tick()
 		s.foreign.check()
-		faults := s.view().converged()
+		view := s.view()
+		view.checkTruth(untrueSince)
+		faults := view.converged()
 		if now := s.guard.statusWrites.Load(); now != writes || faults != "" || lacking != "" {
 			writes, since = now, time.Now()
 		}

@@ -20,11 +20,14 @@ const (
 // settings is what a seed decides once.
 type settings struct {
 	firewall, fence, outOfService, restartsAPIServer bool
+	mixPrivateAndPublic                              bool
+	orphanGrace                                      time.Duration
 	gates                                            gates
 }
 
 func (c settings) String() string {
-	return fmt.Sprintf("firewall=%t fence=%t out-of-service=%t api-restart=%t gates=%s", c.firewall, c.fence, c.outOfService, c.restartsAPIServer, c.gates)
+	return fmt.Sprintf("firewall=%t fence=%t out-of-service=%t api-restart=%t mix=%t grace=%v gates=%s",
+		c.firewall, c.fence, c.outOfService, c.restartsAPIServer, c.mixPrivateAndPublic, c.orphanGrace, c.gates)
 }
 
 func (c settings) cloudConfig(hookURL string) string {
@@ -32,9 +35,9 @@ func (c settings) cloudConfig(hookURL string) string {
 clusterID: %s
 nodes: {outOfServiceTaint: %t}
 nodeInit: %s
-loadBalancer: {adoptable: ["%s*"], fenceFailedHolder: %t}
+loadBalancer: {adoptable: ["%s*"], fenceFailedHolder: %t, mixPrivateAndPublic: %t, orphanGrace: %v}
 firewall: {manage: %t}
-`, clusterID, c.outOfService, c.gates.config(hookURL), sparePrefix, c.fence, c.firewall)
+`, clusterID, c.outOfService, c.gates.config(hookURL), sparePrefix, c.fence, c.mixPrivateAndPublic, c.orphanGrace, c.firewall)
 }
 
 // scene is one seed's cluster and rack. One goroutine drives it.
@@ -47,6 +50,7 @@ type scene struct {
 	cluster  *mirror
 	guard    *guard
 	foreign  *foreign
+	lookout  *lookout
 	replicas []*replica
 
 	machines [7]*machine
@@ -55,6 +59,9 @@ type scene struct {
 	names    int
 	// ending are the faults in force.
 	ending []timed
+
+	// longestUntruth is the longest that a Service's condition has disagreed with the rack in a calm.
+	longestUntruth time.Duration
 
 	// booting maps an instance's ID to when the hook starts to say ready.
 	booting   sync.Map
@@ -71,6 +78,10 @@ func newScene(t harness.T, seed uint64, soaking bool) *scene {
 	s := &scene{script: d, soaking: soaking}
 	s.settings = settings{firewall: d.oneIn(2) || soaking, fence: d.oneIn(2), outOfService: d.oneIn(2), restartsAPIServer: d.oneIn(8) || soaking}
 	s.gates = drawGates(d.fork())
+	s.mixPrivateAndPublic, s.orphanGrace = d.oneIn(3), 24*time.Hour
+	if d.oneIn(2) || soaking {
+		s.orphanGrace = 3 * time.Second
+	}
 	s.Env = harness.NewWith(t, harness.Options{NoContract: true, Rack: sim.Options{
 		Seed: seed, Shuffle: true, IPv6Pool: true, WriteLogLimit: -1, AutoRestartDelay: -1,
 		ReadLatency: 20 * time.Millisecond, WriteLatency: 100 * time.Millisecond,
@@ -79,7 +90,7 @@ func newScene(t harness.T, seed uint64, soaking bool) *scene {
 	sim.Must(s.Rack.AddSubnetPool(sim.PoolSpec{Name: subnetPool, Ranges: sim.Prefixes("100.65.0.0/22")}))
 	sim.Must(s.Rack.AddSubnetPool(sim.PoolSpec{Name: "default-v6", Default: true, Ranges: sim.Prefixes("2001:db8:2::/112")}))
 
-	s.guard = newGuard(t, s.Rack, s.gates)
+	s.guard, s.lookout = newGuard(t, s.Rack, s.settings), newLookout(s.Rack)
 	s.cluster = startMirror(s.Env, s.guard)
 	for slot := range 4 {
 		s.join(s.script.fork(), slot, s.freshName("node"), 0)

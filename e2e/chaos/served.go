@@ -25,7 +25,7 @@ func (v *view) checkServices() {
 	for name, service := range v.services {
 		v.expect(service.DeletionTimestamp == nil, "Service %s is still being deleted", name)
 		if service.Spec.Type != corev1.ServiceTypeLoadBalancer {
-			v.expect(len(service.Finalizers)+len(service.Status.LoadBalancer.Ingress) == 0, "Service %s is no load balancer, yet has a finalizer or a status", name)
+			v.expect(len(service.Finalizers)+len(service.Status.LoadBalancer.Ingress)+len(service.Status.Conditions) == 0, "Service %s is no load balancer, yet has a finalizer or a status", name)
 			continue
 		}
 		for _, s := range socketsOf(service) {
@@ -33,28 +33,26 @@ func (v *view) checkServices() {
 			users[s] = name
 		}
 		v.checkStatusIsTrue(service)
-		owner := "service=default/" + name
-		if key := service.Annotations[keyShared]; key != "" {
-			owner = "shared=default/" + key
-		}
-		groups[owner] = append(groups[owner], service)
+		untruth := v.untruthAbout(service)
+		v.expect(untruth == "", "Service %s %s", name, untruth)
+		groups[ownerOf(service)] = append(groups[ownerOf(service)], service)
 	}
 	for owner, g := range groups {
 		best := unfit
 		for id := range v.instances {
 			best = min(best, v.fitness(id, g, users))
 		}
-		servable := v.servable(owner, g)
+		servable := v.servable(owner, g, groups)
 		v.waiting[owner] = !servable || best == unfit
 		for _, service := range g {
 			// One that cannot share keeps what it had on its own.
-			v.waiting["service=default/"+service.Name] = v.waiting[owner]
+			v.waiting[unsharedOwner(service.Name)] = v.waiting[owner]
 		}
 		switch {
 		case !v.waiting[owner]:
 			v.checkServed(owner, g, best, users)
 		case servable && len(g) == 1:
-			v.expect(len(publicIPs(g[0])) > 0, "Service %s has no address", g[0].Name)
+			v.expect(len(v.ownedBy(owner)) > 0, "Service %s has no address waiting for a Node", g[0].Name)
 		}
 	}
 }
@@ -106,7 +104,7 @@ func names(service *corev1.Service, a address) bool {
 }
 
 // servable reports that the Services ask for something that they can have, given a Node.
-func (v *view) servable(owner string, g group) bool {
+func (v *view) servable(owner string, g group, groups map[string]group) bool {
 	var taken []port
 	for _, service := range g {
 		if sourceOf(service) != sourceOf(g[0]) || len(familiesOf(service)) == 0 || slices.Contains(slices.Collect(maps.Values(service.Annotations)), nonsense) {
@@ -120,7 +118,8 @@ func (v *view) servable(owner string, g group) bool {
 		}
 	}
 	for _, a := range v.addresses {
-		if names(g[0], a) && a.owner() != owner && (a.owner() != "" || !a.spare()) {
+		unused := a.owner() != "" && groups[a.owner()] == nil && a.instanceID == "" && (a.retained() || a.orphaned())
+		if names(g[0], a) && a.owner() != owner && !unused && (a.owner() != "" || !a.spare()) {
 			return false
 		}
 	}
@@ -193,13 +192,12 @@ func (v *view) fitness(instanceID string, g group, users map[socket]string) fitn
 			return unfit
 		}
 		for _, family := range familiesOf(service) {
-			local := service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
-			if !instance.PrivateIP(family).IsValid() || local && (family == sim.V6 || !v.hasEndpoint(service, node)) {
+			if !instance.PrivateIP(family).IsValid() || isLocal(service) && (family == sim.V6 || !v.hasEndpoint(service, node)) {
 				return unfit
 			}
 		}
 		for _, p := range portsOf(service) {
-			for _, family := range []sim.IPVersion{sim.V4, sim.V6} {
+			for _, family := range familiesOf(service) {
 				user := users[socket{instance.PrivateIP(family), p}]
 				if user != "" && !slices.Contains(g, v.services[user]) && service.Annotations[keyType] != externalSubnet {
 					return unfit
@@ -207,10 +205,41 @@ func (v *view) fitness(instanceID string, g group, users map[socket]string) fitn
 			}
 		}
 	}
+	if v.wouldExpose(instance, g) {
+		return unfit
+	}
 	if node.Spec.Unschedulable {
 		return draining
 	}
 	return fit
+}
+
+// wouldExpose reports that, with the group there, the instance has a private floating IP and a public address. Only IPv4 has private ones.
+// Of two that are there already, the private one is to leave.
+func (v *view) wouldExpose(instance sim.Instance, g group) bool {
+	owner := ownerOf(g[0])
+	i := slices.IndexFunc(v.ownedBy(owner), func(a address) bool { return !a.subnet && a.ip.Is4() && suits(g[0], a) && !a.orphaned() })
+	if i < 0 || v.mixPrivateAndPublic {
+		return false
+	}
+	own := v.ownedBy(owner)[i]
+	if own.private() && len(instance.EphemeralIPs) > 0 {
+		return true
+	}
+	for _, other := range v.addresses {
+		beside := other.instanceID == instance.ID && !other.subnet && other.ip.Is4() && other.owner() != owner
+		if beside && other.private() != own.private() && (own.private() || own.instanceID != instance.ID) {
+			return true
+		}
+	}
+	return false
+}
+
+// ownedBy returns an owner's addresses, the attached ones first.
+func (v *view) ownedBy(owner string) []address {
+	owned := slices.DeleteFunc(slices.Collect(maps.Values(v.addresses)), func(a address) bool { return a.owner() != owner })
+	slices.SortFunc(owned, func(a, b address) int { return cmp.Or(cmp.Compare(b.instanceID, a.instanceID), a.ip.Compare(b.ip)) })
+	return owned
 }
 
 func (v *view) hasEndpoint(service *corev1.Service, node *corev1.Node) bool {

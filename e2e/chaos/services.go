@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 )
@@ -133,6 +135,10 @@ func (s *scene) changeService(d dice) string {
 	switch {
 	case service == nil:
 		return s.createService(d, slot)
+	case d.oneIn(12):
+		// The CCM does not see it deleted, unless it puts the finalizer back in time.
+		_, err := client.Patch(ctx, service.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+		return outcome(s.raced(cmp.Or(err, client.Delete(ctx, service.Name, metav1.DeleteOptions{}))), "%s vanishes", service.Name)
 	case d.oneIn(5):
 		return outcome(s.raced(client.Delete(ctx, service.Name, metav1.DeleteOptions{})), "delete %s", service.Name)
 	}
@@ -168,6 +174,20 @@ func (s *scene) setEndpoints(d dice, service string) string {
 	}
 	s.SetEndpoints(service, "pods", endpoints...)
 	return fmt.Sprintf("%s has the endpoints %v", service, endpoints)
+}
+
+func isLocal(service *corev1.Service) bool {
+	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
+func unsharedOwner(name string) string { return "service=default/" + name }
+
+// ownerOf returns the owner that the mark of a Service's address should name.
+func ownerOf(service *corev1.Service) string {
+	if key := service.Annotations[keyShared]; key != "" {
+		return "shared=default/" + key
+	}
+	return unsharedOwner(service.Name)
 }
 
 func describe(service *corev1.Service) string {
