@@ -258,5 +258,6 @@ func TestARetainedAddressSurvivesMisspeltKeys(t *testing.T) {
 	s.create("web", 443, "address_type=external-subnet", "floating-ip-keep=true")
 	s.waitCondition("web", servingCondition, metav1.ConditionFalse, "UnknownAnnotation")
 	s.remove("web")
+	retained.Description += " (unused)"
 	s.waitOnly(retained.on(""))
 }

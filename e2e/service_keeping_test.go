@@ -183,6 +183,9 @@ func TestReleaseFreesWhatADeadClusterLeft(t *testing.T) {
 	other := s.addFloatingIP(sim.FloatingIPSpec{Name: "other", Version: sim.V4, Description: "[oxide-ccm/v1 cluster=prod-2 service=default/web]"})
 	s.Rack.ResetStats()
 	expectText(t, "release", s.runAddresses("", 1, "release", "--from-cluster=prod", "--yes"), "may still be alive")
+	retained := s.addresses()["198.51.100.7"]
+	expectText(t, "release of what a live Service may have", s.runAddresses("", 1, "release", retained.IP, "--yes"), "neither retained nor an orphan")
+	s.must(s.Rack.UpdateFloatingIP(retained.ID, retained.Name, retained.Description+" (unused)"))
 	expectText(t, "release", s.runAddresses("", 1, "release", "198.51.100.7", "198.51.100.3", "--yes"), "neither retained nor an orphan")
 	expectText(t, "adopt", s.runAddresses("clusterID: prod", 1, "adopt", "--from-cluster=prod", "--yes"), "own ID")
 	expectText(t, "release", s.runAddresses("", 0, "release", "198.51.100.7"), "Would delete floating-ip 198.51.100.7 of default/gone")

@@ -112,7 +112,7 @@ func TestUpgradeReadsWhatTheFirstReleaseStored(t *testing.T) {
 		left = append(left, a.Description+" "+a.Holder)
 	}
 	slices.Sort(left)
-	expectEqual(t, "addresses left", left, []string{"From Terraform. ", "[oxide-ccm/v1 cluster=prod service=default/retained retain] "})
+	expectEqual(t, "addresses left", left, []string{"From Terraform. ", "[oxide-ccm/v1 cluster=prod service=default/retained retain] (unused) "})
 	s.DeleteNode("b")
 	waitRoutes(s.Env, "10.244.1.0/24 a")
 	s.waitAdmitted()

@@ -104,13 +104,15 @@ func (h *handBack) addService(service *corev1.Service) {
 	})
 	switch keeper, shared := h.keeper[a.IP]; {
 	case service.Spec.LoadBalancerClass != nil:
-		h.problemf("Service %s has a loadBalancerClass, so %s would never move again. Recreate it with none, and with %s=true", owner, a.IP, request.AnnotationRetain)
+		h.problemf("Service %s has a loadBalancerClass, so %s would never move again. First annotate it %s=true, and only then delete it and create it with no class",
+			owner, a.IP, request.AnnotationRetain)
 	case a.Kind == oxideapi.ExternalSubnet:
 		h.problemf("Service %s has external subnet %s, and would get a floating IP in its place", owner, a.IP)
 	case shared:
 		h.problemf("Service %s shares %s with %s, which keeps it, and would get a new address. To keep one address, merge the two", owner, a.IP, keeper)
 	case h.named[name] != ownership.Owner{}:
-		h.problemf("Service %s would lose %s, since it and %s would both use the floating IP named %s. Rename one of them", owner, a.IP, h.named[name], name)
+		h.problemf("Service %s would lose %s, since it and %s would both use the floating IP named %s. First annotate it %s=true, "+
+			"and only then delete it and create it under another name, with %s=%[2]s", owner, a.IP, h.named[name], name, request.AnnotationRetain, request.AnnotationAddress)
 	case namesake >= 0:
 		h.problemf("Service %s would get %s in place of %s, since that is named %s. Rename or delete it", owner, h.project.Addresses[namesake].IP, a.IP, name)
 	default:

@@ -55,7 +55,7 @@ func (a markedAddress) state() string {
 		return attached
 	case a.mark.Orphaned():
 		return orphaned
-	case a.mark.Retain:
+	case a.mark.Unused:
 		return retained
 	}
 	return detached

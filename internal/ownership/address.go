@@ -24,7 +24,7 @@ const (
 
 var addressMarkPattern = regexp.MustCompile(
 	` ?\[oxide-ccm/v1 cluster=([^ \]]+) (service|shared)=([^ /\]]+)/([^ \]]+)( retain)?( borrowed)?(?: despite=([^ \]]+))?` +
-		`( class)?( default-type)?( default-retain)?(?: orphaned=([^ \]]+))?\]`)
+		`( class)?( default-type)?( default-retain)?(?: orphaned=([^ \]]+))?\]( \(unused\))?`)
 
 // Owner is whom an address belongs to: a Service, or a shared-ip key, in one namespace.
 type Owner struct {
@@ -56,6 +56,9 @@ type AddressMark struct {
 	// IgnoredIP is a spec.loadBalancerIP that Oxide's own CCM ignored when it made the address.
 	// We go on ignoring it, or the migration would change the Service's address.
 	IgnoredIP netip.Addr
+	// Unused means that it is retained, and that its Service has gone. That is written after the
+	// closing bracket, so that release 1e457c6 still gives the address back after a rollback.
+	Unused bool
 
 	// Release 1e457c6 cannot parse a mark with any of the following, and so leaves its address alone. That is
 	// meant: after a rollback it would otherwise delete the address, as unused or as not what its Service asks for.
@@ -86,7 +89,7 @@ func ParseAddressMark(description string) (AddressMark, bool) {
 	ignoredIP, _ := netip.ParseAddr(match[7])
 	return AddressMark{
 		ClusterID: match[1], Owner: Owner{Namespace: match[3], Name: name, Shared: match[2] == "shared"},
-		Retain: match[5] != "", Borrowed: match[6] != "", IgnoredIP: ignoredIP,
+		Retain: match[5] != "", Borrowed: match[6] != "", IgnoredIP: ignoredIP, Unused: match[12] != "",
 		Class: match[8] != "", DefaultType: match[9] != "", DefaultRetain: match[10] != "", OrphanedAt: orphanedAt.UTC(),
 	}, true
 }
@@ -109,11 +112,16 @@ func (m AddressMark) String() string {
 	add(m.DefaultType, "default-type")
 	add(m.DefaultRetain, "default-retain")
 	add(m.Orphaned(), "orphaned="+m.OrphanedAt.Format(time.RFC3339))
-	return text + "]"
+	text += "]"
+	add(m.Unused, "(unused)")
+	return text
 }
 
 // Orphaned reports that the address's Service has been found missing.
 func (m AddressMark) Orphaned() bool { return !m.OrphanedAt.IsZero() }
+
+// Idle reports that no Service has the address: it is an orphan, or is retained for a Service that has gone.
+func (m AddressMark) Idle() bool { return m.Unused || m.Orphaned() }
 
 // Fits reports that the description has room for this mark.
 func (m AddressMark) Fits(description string) bool {

@@ -48,8 +48,9 @@ func (p *placer) mustLeave(g *groupState, node *Node) (staying []*groupState, ca
 		case other.MovingTo != "", !slices.Contains(other.Attached, node.Name):
 			// It is on its way here.
 			return nil, false
-		case other.darkOn(node.Name) && g.Published:
-			// It loses no traffic by leaving, even if it has nowhere to go. A Service that never had an address does not get its place so.
+		case other.darkOn(node.Name) && g.Published && (len(g.nodes) > 0 || other.Endpoints.Len() > 0 || g.mayDisplace(other)):
+			// It loses no traffic by leaving, even if it has nowhere to go. But one with no endpoint anywhere
+			// may only be restarting, and a newcomer that has no Node yet does not get its place so.
 			staying = append(staying, other)
 		case !other.darkOn(node.Name) && g.mayDisplace(other) && p.canGoElsewhere(other, node.Name):
 			staying = append(staying, other)

@@ -192,7 +192,7 @@ func (c *cluster) checkSettled(t *testing.T) {
 			if suits(n, group) && n.Fault == "" && !n.InTransition && room >= len(group.Addresses) && !c.conflicts(group, n.Name) {
 				t.Fatalf("%+v waits although %+v would do", group, n)
 			}
-			if suits(n, group) && n.Fault == "" && !n.InTransition && room >= len(group.Addresses) && group.Dark && group.Published && c.onlyTheDarkAreOn(n.Name, group) {
+			if suits(n, group) && n.Fault == "" && !n.InTransition && room >= len(group.Addresses) && group.Dark && group.Published && len(group.Attached) > 0 && c.onlyTheDarkAreOn(n.Name, group) {
 				t.Fatalf("%+v is kept dark by Groups that are dark on %s", group, n.Name)
 			}
 		}

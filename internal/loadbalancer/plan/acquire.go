@@ -35,15 +35,25 @@ func (m matcher) acquire(g *matchedGroup, d desiredAddress) {
 		if g.steps = append(g.steps, steps...); refusal != nil {
 			m.warn(*refusal, g.members...)
 		}
-	case slices.ContainsFunc(m.nodes.all, (*Node).hasIPv6):
+	case slices.ContainsFunc(m.nodes.all, (*Node).hasIPv6) && !m.mayBeMeantToStayPrivate(g):
 		g.optionalSteps, _ = m.allocate(g, d)
 	}
+}
+
+// mayBeMeantToStayPrivate reports that the group's IPv4 address is by choice not from the silo's default pool, and is not known to
+// be public. Such a group is given no IPv6 address unasked, since that would probably be public.
+func (c *cluster) mayBeMeantToStayPrivate(g *matchedGroup) bool {
+	chosen := g.source().Specific() || len(c.settings.Defaults.FloatingIPPools) == 1
+	return chosen && !slices.ContainsFunc(c.addresses.OwnedBy(g.owner), func(a *addresses.Address) bool { return isPublic(a.IP) })
 }
 
 // allocate returns the step that makes a new address, the lookups that must come first, or why there can be none.
 func (m matcher) allocate(g *matchedGroup, d desiredAddress) ([]Step, *reasons.Warning) {
 	step := Allocate{Kind: d.kind, Allocation: oxideapi.Allocation{Description: m.newMark(g.serviceGroup).String(), IP: d.ip, Pool: d.pool, Version: d.family}}
 	if d.anyWillDo() {
+		if key := g.lead.request.ExcusedKey; key != "" {
+			return nil, new(reasons.ForeignAnnotation.Warningf("%s is another provider's, and none of our annotations chooses the IP%s address", key, d.family))
+		}
 		for _, member := range g.members {
 			step.LostIP = cmp.Or(step.LostIP, member.published.lostIPs[d.family])
 		}
@@ -112,8 +122,12 @@ func (m matcher) transferable(a *addresses.Address, namespace string) bool {
 
 // isUnused reports that the address is ours and retained or an orphan, or is about to be.
 func (m matcher) isUnused(a *addresses.Address) bool {
-	if !a.Ours() || m.groups.byOwner[a.Mark.Owner] != nil || slices.ContainsFunc(m.publishers[a], (*service).isLive) {
+	if !a.Ours() || slices.ContainsFunc(m.publishers[a], (*service).isLive) {
 		return false
+	}
+	if g := m.groups.byOwner[a.Mark.Owner]; g != nil {
+		// Its owner has the first right to it, unless that has settled on another.
+		return a.Mark.Idle() && !g.source().NamesAddress(a.Address) && g.anyMember(func(s *service) bool { return hasFamily(s.published.addresses, a.Family()) })
 	}
 	deleting := m.deletingByOwner[a.Mark.Owner]
 	return len(deleting) == 0 || retainAsked(a, deleting)
@@ -163,10 +177,10 @@ func (m matcher) whyNotBorrow(g *serviceGroup, a *addresses.Address, mark owners
 	return ""
 }
 
-// mayRegainAddress reports that the group's steps, whose last try ended with lastErr, may yet bring
+// mayRegainAddress reports that some of the group's steps, whose last try ended with lastErr, may yet bring
 // back an address that only its status records. The status must not be rewritten until that is settled.
-func (g *matchedGroup) mayRegainAddress(lastErr error) bool {
-	return slices.ContainsFunc(g.steps, func(step Step) bool {
+func (g *matchedGroup) mayRegainAddress(steps []Step, lastErr error) bool {
+	return slices.ContainsFunc(steps, func(step Step) bool {
 		switch step := step.(type) {
 		case FindPool:
 			return lastErr == nil && g.anyMember(func(s *service) bool { return len(s.published.lostIPs) > 0 })

@@ -18,6 +18,8 @@ func orphanedAt(owner string, at time.Time) string {
 	return marked(owner + " orphaned=" + at.Format(time.RFC3339))
 }
 
+func retainedFor(owner string) string { return marked(owner+" retain") + " (unused)" }
+
 func TestOrphans(t *testing.T) {
 	young, old := orphanedAt("service=shop/web", noon.Add(-23*time.Hour)), orphanedAt("service=shop/web", noon.Add(-24*time.Hour))
 	decisions{
@@ -71,7 +73,7 @@ func TestTransfer(t *testing.T) {
 		return func(s *scene) { s.floatingIP(description, holder); s.service("web", 443, annotation) }
 	}
 	const byIP, byName = "floating-ip=203.0.113.1", "floating-ip-name=ip-1"
-	retained := marked("service=shop/nginx retain")
+	retained := retainedFor("service=shop/nginx")
 	given, refused := []string{"mark 203.0.113.1: " + webMark, "web is pending"}, []string{"web is pending, AddressUnavailable"}
 	decisions{
 		"a retained address, by its IP": {asks(retained, "", byIP), given},
@@ -80,7 +82,7 @@ func TestTransfer(t *testing.T) {
 			asks(retained, "", byName), []string{"mark 203.0.113.1: " + marked("service=shop/web retain"), "web is pending"}},
 		"an orphan": {asks(orphanedAt("service=shop/nginx", noon.Add(-time.Hour)), "", byIP), given},
 		"one that is not marked as an orphan yet": {asks(marked("service=shop/nginx"), "", byIP), given},
-		"not another namespace's":                 {asks(marked("service=bank/nginx retain"), "", byIP), refused},
+		"not another namespace's":                 {asks(retainedFor("service=bank/nginx"), "", byIP), refused},
 		"nor another cluster's":                   {asks("[oxide-ccm/v1 cluster=c2 service=shop/nginx retain]", "", byIP), refused},
 		"nor one on somebody else's VM":           {asks(retained, foreignInstance, byIP), refused},
 		"nor one whose Service is there": {
@@ -100,12 +102,12 @@ func TestTheCapOnUnusedAddresses(t *testing.T) {
 			s.service("web", 443, annotations...)
 		}
 	}
-	retained, orphan := marked("service=shop/one retain"), orphanedAt("service=shop/two", noon)
+	retained, orphan := retainedFor("service=shop/one"), orphanedAt("service=shop/two", noon)
 	allocated := []string{"allocate floating-ip v4: " + webMark, "web is pending"}
 	decisions{
 		"below it":                       {with([]string{retained}), allocated},
 		"at it":                          {with([]string{retained, orphan}), []string{"web is pending, AddressUnavailable"}},
-		"other namespaces do not count":  {with([]string{retained, marked("service=bank/two retain")}), allocated},
+		"other namespaces do not count":  {with([]string{retained, retainedFor("service=bank/two")}), allocated},
 		"an unused address can be named": {with([]string{retained, orphan}, "floating-ip=203.0.113.1"), []string{"mark 203.0.113.1: " + webMark, "web is pending"}},
 		"an address deleted by hand comes back": {
 			func(s *scene) {
@@ -250,5 +252,53 @@ func TestOnlyAStopOfOursEarnsAStart(t *testing.T) {
 		"not with fencing off":                     {annotated(false, dayBefore, hourBefore), refused},
 		"nor on a Node made after the stop":        {annotated(true, hourBefore, dayBefore), refused},
 		"nor for a stop since we began":            {annotated(true, dayBefore, noon), refused},
+	}.check(t)
+}
+
+func TestAnIdleAddressIsNotTheNextServicesToLose(t *testing.T) {
+	retained, orphan := retainedFor("service=shop/web"), orphanedAt("service=shop/web", noon)
+	private := func(s *scene) { s.pools["private"] = oxideapi.Pool{ID: "private", Version: oxide.IpVersionV4} }
+	const inPrivate, allocates = "floating-ip-pool=private", "allocate floating-ip v4 from private: "
+	decisions{
+		"a pool that is not found yet does not put the Service on a retained address": {
+			func(s *scene) { s.floatingIP(retained, ""); s.service("web", 6379, inPrivate) }, []string{"find pool private", "web is pending"}},
+		"nor does one that has no address for it yet": {
+			func(s *scene) { private(s); s.floatingIP(orphan, ""); s.service("web", 6379, inPrivate) }, []string{allocates + webMark, "web is pending"}},
+		"it stays retained once the Service has another": {
+			func(s *scene) {
+				private(s)
+				_, own := s.served("web", 443, "a", inPrivate)
+				own.PoolID = "private"
+				s.floatingIP(retained, "")
+			},
+			[]string{"web is served"}},
+		"and another Service may then name it": {
+			func(s *scene) {
+				s.served("web", 443, "a")
+				s.floatingIP(orphan, "")
+				s.service("new", 80, "floating-ip=203.0.113.2")
+			},
+			[]string{"mark 203.0.113.2: " + marked("service=shop/new"), "web is served", "new is pending"}},
+		"a Service that never got it back does not delete it": {
+			func(s *scene) { s.floatingIP(orphan, ""); markDeleted(s.service("web", 443, inPrivate)) }, []string{"list"}},
+		"a misspelt retain makes an orphan": {
+			func(s *scene) {
+				web, _ := s.served("web", 443, "a", "floating-ip-retian=true")
+				markDeleted(web)
+			},
+			[]string{"release 203.0.113.1 as an orphan", "list"}},
+		"a sharer that names its own old address has not given it up": {
+			func(s *scene) {
+				s.floatingIP(webMark, "")
+				s.service("web", 443, "shared-ip=k", "floating-ip=203.0.113.1").Finalizers = nil
+			},
+			[]string{"add the finalizer to web", "release 203.0.113.1 as an orphan", "web is pending"}},
+		"it keeps its type under another default": {
+			func(s *scene) {
+				s.settings.Defaults.ExternalSubnet = true
+				s.floatingIP(retained, "")
+				s.service("new", 80, "floating-ip=203.0.113.1")
+			},
+			[]string{"mark 203.0.113.1: " + marked("service=shop/new"), "new is pending"}},
 	}.check(t)
 }

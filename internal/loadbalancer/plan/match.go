@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -93,7 +92,6 @@ func (m matcher) match(group *serviceGroup) *matchedGroup {
 		g.mode = modeTakeOver
 	case g.members[0].mayBeMistyped() && !g.hasAddressInUse(owned):
 		g.mode = modeNoFirstAddress
-		g.steps = append(g.steps, endOrphanhood(owned)...)
 		return g
 	case group.requestUntrusted():
 		g.mode = modeKeep
@@ -118,13 +116,14 @@ func (m matcher) match(group *serviceGroup) *matchedGroup {
 		}
 	}
 
-	// Until the group has all that it asks for, it goes on using what it had for the other families.
+	// Until the group has all that it asks for, it goes on using what it had for the other families. An address
+	// that it has never used is no such stopgap: it could be a public one, where a private pool was misspelt.
 	for _, a := range owned {
 		switch {
 		case slices.Contains(g.current, a):
-		case !complete && !hasFamily(g.current, a.Family()):
+		case !complete && !hasFamily(g.current, a.Family()) && (len(m.publishers[a]) > 0 || m.holderOf(a) != nil):
 			m.use(g, a, desiredAddress{family: a.Family()})
-		case len(desired) > 0:
+		case complete || (len(desired) > 0 && hasFamily(g.current, a.Family())):
 			if g.replaced = append(g.replaced, a); !g.askedToDrop(a, desired) {
 				g.spare = append(g.spare, a)
 			}
@@ -151,22 +150,15 @@ func (g *serviceGroup) canDoWithout(d desiredAddress) bool {
 // askedToDrop reports that an address is not in use because the group's Services ask for another. That is not so of
 // a second address that would do as well, or of the address of a family whose sharers are missing.
 func (g *serviceGroup) askedToDrop(a *addresses.Address, desired []desiredAddress) bool {
-	i := slices.IndexFunc(desired, func(d desiredAddress) bool { return d.family == a.Family() })
-	if i < 0 {
-		return !g.owner.Shared && !a.Mark.Orphaned()
+	switch i := slices.IndexFunc(desired, func(d desiredAddress) bool { return d.family == a.Family() }); {
+	case a.Mark.Idle():
+		// It was an earlier Service's, of the same name.
+		return false
+	case i < 0:
+		return !g.owner.Shared
+	default:
+		return !desired[i].satisfiedBy(a)
 	}
-	return !desired[i].satisfiedBy(a) && !a.Mark.Orphaned()
-}
-
-// endOrphanhood returns the steps that record that the addresses' Service is back.
-func endOrphanhood(owned []*addresses.Address) (steps []Step) {
-	for _, a := range owned {
-		if mark := a.Mark; mark.Orphaned() {
-			mark.OrphanedAt = time.Time{}
-			steps = append(steps, SetMark{a, mark})
-		}
-	}
-	return steps
 }
 
 // ownedInOrderOfUse returns the addresses with the group's mark: the published first, then the attached.

@@ -2,14 +2,17 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/oxidecomputer/oxide.go/oxide"
 	corev1 "k8s.io/api/core/v1"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
@@ -80,6 +83,12 @@ func TestEveryUserOfAPortCounts(t *testing.T) {
 		"a node port that comes later takes no address down": {
 			func(s *scene) { s.served("web", 31400, "a"); other(s, 80).Spec.HealthCheckNodePort = 31400 },
 			[]string{"web is degraded, PortReserved"}},
+		"nor keeps it from failing over when its Node is deleted": {
+			func(s *scene) {
+				_, address := s.served("web", 31400, "a")
+				other(s, 80).Spec.HealthCheckNodePort, s.machines, address.InstanceID = 31400, s.machines[1:], ""
+			},
+			[]string{"move web: attach 203.0.113.1 to b, status [203.0.113.1 b]", "web is down, PortReserved"}},
 	}.check(t)
 }
 
@@ -375,4 +384,51 @@ func BenchmarkManyPorts(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestANewcomerDoesNotEvictAServiceWhosePodIsRestarting(t *testing.T) {
+	restarting := func(namespace string) func(*scene) {
+		return func(s *scene) {
+			old, _ := s.served("old", 443, "a")
+			s.makeLocal(old)
+			newcomer := s.service("new", 443)
+			newcomer.Namespace = namespace
+			s.makeLocal(newcomer, "a")
+			s.publish(newcomer, s.floatingIP(marked("service="+namespace+"/new"), ""))
+		}
+	}
+	decisions{
+		"of another namespace": {restarting("bank"), []string{"old is down, HolderUnfit", "new is down, PortConflict"}},
+		"but of its own":       {restarting("shop"), []string{"status old [203.0.113.1]", "old is down, NoEligibleNode", "new is down"}},
+	}.check(t)
+}
+
+func TestAPrivateServiceGetsNoIPv6Unasked(t *testing.T) {
+	dual := func(s *scene, annotations ...string) *corev1.Service {
+		s.node("a").addIPv6()
+		s.pools["private"] = oxideapi.Pool{Version: oxide.IpVersionV4}
+		web := s.service("web", 6379, annotations...)
+		preferDualStack(web)
+		return web
+	}
+	onlyIPv4 := "allocate floating-ip v4 from private: " + webMark
+	decisions{
+		"by its own pool": {func(s *scene) { dual(s, "floating-ip-pool=private") }, []string{onlyIPv4, "web is pending"}},
+		"by the default":  {func(s *scene) { s.settings.Defaults.FloatingIPPools = []string{"private"}; dual(s) }, []string{onlyIPv4, "web is pending"}},
+		"another provider's annotation counts for a family that ours leave open": {
+			func(s *scene) {
+				web := dual(s, "floating-ip-pool=private")
+				makeDualStack(web)
+				web.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyRequireDualStack)
+				web.Annotations["service.beta.kubernetes.io/aws-load-balancer-internal"] = "true"
+			},
+			[]string{onlyIPv4, "web is pending, UnknownAnnotation"}},
+		"a lost one stays in the status while it is asked for again": {
+			func(s *scene) {
+				web := dual(s)
+				s.publish(web, s.floatingIP(webMark, "a"), "a")
+				web.Status.LoadBalancer.Ingress = slices.Insert(web.Status.LoadBalancer.Ingress, 1, corev1.LoadBalancerIngress{IP: "2001:db8::9"})
+			},
+			[]string{"allocate floating-ip v6, trying 2001:db8::9: " + webMark, "web is degraded"}},
+	}.check(t)
 }

@@ -106,7 +106,7 @@ func (r *releaser) whoGaveUp(a *addresses.Address) []*service {
 		return g.members
 	}
 	services := slices.Clone(r.deletingByOwner[a.Mark.Owner])
-	if s := r.joinedAShare[a.Mark.Owner]; s != nil && !a.Mark.Orphaned() {
+	if s := r.joinedAShare[a.Mark.Owner]; s != nil && !a.Mark.Idle() && !s.request.NamesAddress(a.Address) {
 		services = append(services, s)
 	}
 	return services
@@ -116,6 +116,9 @@ func (r *releaser) whoGaveUp(a *addresses.Address) []*service {
 func retainAsked(a *addresses.Address, services []*service) bool {
 	return !a.Mark.Borrowed && (a.Mark.Retain || slices.ContainsFunc(services, func(s *service) bool { return !s.isLive() && s.request.Retain }))
 }
+
+// mayHaveMeantToRetain is true of a deleted Service whose misspelt annotation may be floating-ip-retain.
+func mayHaveMeantToRetain(s *service) bool { return !s.isLive() && len(s.request.Unknown) > 0 }
 
 // dispose decides whether the address is retained, orphaned or let go, and adds the Release if that takes a call.
 func (r *releaser) dispose(release Release) {
@@ -130,9 +133,9 @@ func (r *releaser) dispose(release Release) {
 		r.unusedAddresses = append(r.unusedAddresses, unused)
 		return
 	case unused.Retained:
-		mark.Retain, mark.OrphanedAt = true, time.Time{}
+		mark.Retain, mark.Unused, mark.OrphanedAt = true, true, time.Time{}
 		release.Keep = mark
-	case len(release.givenUpBy) == 0:
+	case len(release.givenUpBy) == 0, a.Mark.Orphaned(), a.Ours() && slices.ContainsFunc(release.givenUpBy, mayHaveMeantToRetain):
 		release.Keep, unused.ExpiresAt = r.orphanMark(a)
 	}
 	if release.Kept() {

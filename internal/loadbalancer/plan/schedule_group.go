@@ -69,20 +69,21 @@ func (s *scheduler) scheduleGroup(g *placedGroup, groups grouping, namedIPsFirst
 		return
 	}
 
+	mayRegain := g.mayRegainAddress(g.steps, acquireErr) || g.mayRegainAddress(g.optionalSteps, s.jobs[optionalAcquireKey(g.owner)].Err)
 	beingReleased := slices.ContainsFunc(g.current, func(a *addresses.Address) bool { return s.running(releaseKey(a)) })
 	switch {
 	case g.mode == modeTakeOver, g.decision.WaitForWithdrawal:
-	case acquiring && !g.attached() && (!slices.ContainsFunc(g.current, g.publishes) || g.mayRegainAddress(acquireErr)):
+	case acquiring && !g.attached() && (!slices.ContainsFunc(g.current, g.publishes) || mayRegain):
 		// A first address waits for that of the other family, since the holder must suit both.
 	case (s.hostPortsUnread || !g.hasFinalizer()) && !g.hasAddressInUse(g.current):
 		// It also waits for the pods' host ports, or it might have to move at once, and for the finalizer, or it might become an orphan.
 	case beingReleased:
 		// The Service came back while its address was being released. See how that ends.
 	case len(g.current) > 0:
-		if m := s.moveFor(g); m.callsOxide() || !g.mayRegainAddress(acquireErr) {
+		if m := s.moveFor(g); m.callsOxide() || !mayRegain {
 			s.scheduleMove(m)
 		}
-	case len(g.contested) == 0 && !g.mayRegainAddress(acquireErr):
+	case len(g.contested) == 0 && !mayRegain:
 		for _, member := range g.members {
 			s.writeStatus(member, s.statusWithoutAddress(member, groups))
 		}

@@ -55,6 +55,11 @@ func (c *cluster) readService(object *corev1.Service) *service {
 		s.request, s.invalid = request.Parse(&without)
 		s.request.SharedKey = key
 	}
+	for _, ip := range s.request.IPs {
+		if named := c.addresses.ByIP(ip); named != nil && named.Ours() && len(has) == 0 {
+			has = append(has, named)
+		}
+	}
 	if !s.request.KindGiven && s.getsSubnetByDefault(has, c.settings.Defaults) {
 		s.request.Kind = oxideapi.ExternalSubnet
 	}

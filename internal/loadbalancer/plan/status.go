@@ -34,6 +34,8 @@ type publishedStatus struct {
 	nodes map[string]placement.Listing
 	// subnetPorts are those that it was given on a shared external subnet.
 	subnetPorts placement.PortsByFamily
+	// allPorts are those of all its entries.
+	allPorts placement.Ports
 	// lostIPs are the public IPs that it lists and that the project no longer has, as after a deletion by hand.
 	lostIPs map[oxide.IpVersion]netip.Addr
 }
@@ -43,15 +45,8 @@ func (p publishedStatus) lists(n *Node) bool {
 	return listed
 }
 
-// gives reports that the Service was given the port on some Node.
-func (p publishedStatus) gives(port placement.Port) bool {
-	for _, listing := range p.nodes {
-		if listing.Ports.V4.Has(port) || listing.Ports.V6.Has(port) {
-			return true
-		}
-	}
-	return false
-}
+// gives reports that the Service was given the port on some Node, even one that has been deleted since.
+func (p publishedStatus) gives(port placement.Port) bool { return p.allPorts.Has(port) }
 
 // families are those of all the entries that lead somewhere.
 func (p publishedStatus) families() (families placement.Families) {
@@ -71,7 +66,9 @@ func (c *cluster) readStatus(service *corev1.Service) publishedStatus {
 		if err != nil {
 			continue
 		}
-		ports := request.PortsIn(entry).In(placement.FamilyOf(ip))
+		listed := request.PortsIn(entry)
+		ports := listed.In(placement.FamilyOf(ip))
+		p.allPorts = p.allPorts.Union(listed)
 		a, n, family := c.addresses.ByIP(ip), c.nodes.byPrivateIP[ip], oxideapi.FamilyOf(ip)
 		switch {
 		case a != nil:

@@ -58,7 +58,11 @@ func Parse(service *corev1.Service) (Request, error) {
 		if strings.HasPrefix(strings.ToLower(key), annotationPrefix) && !slices.ContainsFunc(Annotations, func(a Annotation) bool { return a.Key == key }) {
 			r.Unknown = append(r.Unknown, key)
 		}
-		if !r.Specific() && choosesAddressElsewhere(key, service.Annotations[key]) {
+		switch {
+		case !choosesAddressElsewhere(key, service.Annotations[key]):
+		case r.Specific():
+			r.ExcusedKey = key
+		default:
 			r.Foreign = append(r.Foreign, key)
 		}
 	}

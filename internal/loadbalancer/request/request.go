@@ -38,6 +38,8 @@ type Request struct {
 	Unknown []string
 	// Foreign lists other providers' annotations that ask for an internal address, a pool or an IP. It is empty if ours name a pool or an address.
 	Foreign []string
+	// ExcusedKey is one such annotation, if ours do name a pool or an address. It still counts for a family that they leave open.
+	ExcusedKey string
 }
 
 // Source says where a Service's addresses come from. At most one of IPs, Pools and Names is set.
