@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -111,7 +112,7 @@ var (
 func (c *CCM) start() {
 	e := c.env
 	e.T.Helper()
-	process := StartProcess(e.T, c.variables, c.program, c.args...)
+	process := e.launch(c.variables, c.program, c.args...)
 	c.Process = process
 	e.T.Cleanup(func() {
 		logs := process.Logs()
@@ -126,6 +127,12 @@ func (c *CCM) start() {
 			e.T.Errorf("the CCM logged its Oxide token")
 		}
 	})
+}
+
+func (e *Env) launch(variables []string, program string, args ...string) *Process {
+	e.T.Helper()
+	command := slices.Concat(e.launcher, []string{program}, args)
+	return StartProcess(e.T, variables, command[0], command[1:]...)
 }
 
 // Restart stops the replica with SIGTERM, unless it has ended, and starts it

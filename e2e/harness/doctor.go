@@ -51,7 +51,7 @@ func (e *Env) runSubcommand(options CCMOptions, args ...string) Diagnosis {
 	for name, value := range variables {
 		c.variables = append(c.variables, name+"="+value)
 	}
-	process := StartProcess(e.T, c.variables, Binary(e.T, CCMProgram), append(args, options.Flags...)...)
+	process := e.launch(c.variables, Binary(e.T, CCMProgram), append(args, options.Flags...)...)
 	code := process.WaitExit()
 	return Diagnosis{Output: raceBanner.ReplaceAllString(process.Logs(), ""), ExitCode: code, Writes: c.Tap.Writes()}
 }

@@ -21,7 +21,18 @@ type Env struct {
 	// OxideCAFile is the private authority of OxideURL, under [Options.TLS].
 	OxideCAFile string
 
+	// Endpoints serve the Rack under [Options.ThreeEndpoints].
+	Endpoints Endpoints
+
 	dir string
+	// launcher is the command, if any, through which each CCM is started.
+	launcher []string
+}
+
+// Endpoints are the addresses that a rack's name has.
+type Endpoints interface {
+	// SetDead makes one of the three drop all packets, or stop doing so.
+	SetDead(index int, dead bool)
 }
 
 // Options shapes an [Env].
@@ -29,6 +40,8 @@ type Options struct {
 	Rack sim.Options
 	// TLS serves the rack over HTTPS with a private CA.
 	TLS bool
+	// ThreeEndpoints serves the rack under a name with three addresses. That takes Linux, and the right to make a user namespace.
+	ThreeEndpoints bool
 	// NoContract leaves Oxide's traffic unchecked even if OXIDE_OPENAPI is set, to save the cost.
 	NoContract bool
 	// Wrap puts a handler in front of the rack.
@@ -82,6 +95,11 @@ func (e *Env) startOxide(options Options) {
 	}
 	if options.Wrap != nil {
 		api = options.Wrap(e.Rack, api)
+	}
+	if options.ThreeEndpoints {
+		e.serveThreeEndpoints(api)
+		e.T.Cleanup(e.Rack.Close)
+		return
 	}
 	server := serve(e.T, api, options.TLS)
 	e.T.Cleanup(e.Rack.Close)

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -118,13 +120,14 @@ func (k *Kubelet) Heartbeat() {
 	var renewing sync.WaitGroup
 	k.stopRenewal = sync.OnceFunc(func() { close(stop); renewing.Wait() })
 	renewing.Go(func() {
-		ticker := time.NewTicker(k.leaseDuration / 4)
-		defer ticker.Stop()
-		for {
+		period := k.leaseDuration / 4
+		// Real kubelets start at any time, so those that a test starts together must not renew together.
+		phase := time.Duration(float64(period) * float64(crc32.ChecksumIEEE([]byte(k.Name))) / math.MaxUint32)
+		for pause := phase; ; pause = period {
 			select {
 			case <-stop:
 				return
-			case <-ticker.C:
+			case <-time.After(pause):
 				_ = k.renew(k.env.T.Context()) // Like a kubelet, it outlasts an API server outage.
 			}
 		}

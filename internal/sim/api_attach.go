@@ -21,8 +21,8 @@ func (k *addressKind) attach(c *request) ([]byte, error) {
 	if err := a.checkAttach(in); err != nil {
 		return nil, err
 	}
-	if a.holder != in {
-		if err := c.move(a, in, attaching); err != nil {
+	if a.holder != in || a.phase == attaching {
+		if err := c.runSaga(a, in, attaching); err != nil {
 			return nil, err
 		}
 	}
@@ -53,15 +53,19 @@ func (a *address) checkAttach(in *instance) error {
 	switch {
 	case in.project != a.project:
 		return invalidRequest("%s", a.kind.otherProject)
+	case a.phase == attaching && a.holder == in:
+		return nil
 	case a.phase != settled:
 		return errUnavailable
+	case a.holder == nil && in.unhealthy():
+		return invalidRequest(a.kind.attachInState, in.State)
 	case a.holder == nil:
-		return cmp.Or(in.checkState(a.kind.attachInState), a.checkFit(in))
+		return a.checkFit(in)
 	case a.holder != in:
 		return invalidRequest("%s", a.kind.heldByAnother)
 	case in.unhealthy():
 		return invalidRequest("cannot modify instance IPs or subnets, instance is in unhealthy state")
-	case in.busy():
+	case in.changingState():
 		return errUnavailable
 	}
 	return nil
@@ -78,53 +82,20 @@ func (k *addressKind) detach(c *request) ([]byte, error) {
 		return nil, invalidRequest("External subnet is not attached to an instance")
 	case a.holder.deleted:
 		return nil, notFound("instance", a.holder.ID)
-	case a.phase != settled:
+	case a.phase == attaching:
 		return nil, errUnavailable
-	}
-	if err := a.holder.checkState(k.detachInState); err != nil {
-		return nil, err
+	case a.holder.unhealthy():
+		return nil, invalidRequest(k.detachInState, a.holder.State)
 	}
 	// Oxide answers with the record from before the detach, which still names the instance.
 	before := a.encode()
-	return before, c.move(a, a.holder, detaching)
-}
-
-// move holds an address in a phase for the call's latency, and then completes it. It rolls back if
-// the instance is no longer able, and yields to whatever else has moved the address meanwhile.
-func (c *request) move(a *address, in *instance, through phase) error {
-	from, to := a.holder, in
-	if through == detaching {
-		to = nil
-	}
-	a.moveTo(in, through)
-	c.rack.notify()
-	moves := a.moves
-	c.takeTime()
-	if a.moves != moves {
-		return errUnavailable
-	}
-	if in.deleted || in.busy() || in.unhealthy() {
-		a.moveTo(from, settled)
-		return errUnavailable
-	}
-	a.moveTo(to, settled)
-	return nil
-}
-
-func (in *instance) checkState(refusal string) error {
-	switch {
-	case in.unhealthy():
-		return invalidRequest(refusal, in.State)
-	case in.busy():
-		return errUnavailable
-	}
-	return nil
+	return before, c.runSaga(a, a.holder, detaching)
 }
 
 func (in *instance) unhealthy() bool {
 	return in.State == Creating || in.State == Failed && !in.startRolledBack
 }
 
-func (in *instance) busy() bool {
-	return in.SledUnreachable || in.State == Starting || in.State == Stopping || in.State == Migrating
+func (in *instance) changingState() bool {
+	return in.State == Starting || in.State == Stopping || in.State == Migrating
 }

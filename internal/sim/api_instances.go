@@ -1,7 +1,34 @@
 package sim
 
+import (
+	"net/http"
+	"slices"
+)
+
+// errTooNew is what a newer rack answers when it cannot express an instance in the client's API version.
+var errTooNew = &apiError{http.StatusNotAcceptable, "Not Acceptable", "CPU platform not supported for client version"}
+
 func listInstances(c *request) ([]byte, error) {
-	return listInProject(c, func(p *project) *index[*instance] { return &p.instances })
+	p, err := c.project(c.scan.Project, Viewer)
+	if err != nil {
+		return nil, err
+	}
+	items, token := cutPage(c, &p.instances)
+	if slices.ContainsFunc(items, func(in *instance) bool { return in.tooNew }) {
+		return nil, errTooNew
+	}
+	return resultsPage(mapped(items, (*instance).encode), token), nil
+}
+
+func viewInstance(c *request) ([]byte, error) {
+	in, err := c.instances().get(c, c.ref, Viewer)
+	switch {
+	case err != nil:
+		return nil, err
+	case in.tooNew:
+		return nil, errTooNew
+	}
+	return in.encode(), nil
 }
 
 func listInstanceNICs(c *request) ([]byte, error) {

@@ -54,6 +54,9 @@ func (k *addressKind) listPools(c *request) ([]byte, error) {
 }
 
 func (k *addressKind) viewPool(c *request) ([]byte, error) {
+	if k == externalSubnetKind && c.user.siloRole < Viewer {
+		return nil, errForbidden
+	}
 	p, err := k.pools(c.user.silo).get(k.poolType, c.ref)
 	if err != nil {
 		return nil, err

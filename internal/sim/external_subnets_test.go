@@ -47,7 +47,7 @@ func TestAllocatingExternalSubnets(t *testing.T) {
 }
 
 func TestLifeOfAnExternalSubnet(t *testing.T) {
-	f, ctx := start(t, sim.Options{})
+	f, ctx := start(t, sim.Options{AutoRestartDelay: -1})
 	a := f.instance("a")
 	f.instance("b")
 	sim.Must(f.createSubnet("vip", 32))

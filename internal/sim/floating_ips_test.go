@@ -100,7 +100,7 @@ func TestAttachAndDetachFollowTheInstanceState(t *testing.T) {
 		"starting":          {in(sim.Starting), busy, busy, busy},
 		"stopping":          {in(sim.Stopping), busy, busy, busy},
 		"migrating":         {in(sim.Migrating), busy, busy, busy},
-		"sled unreachable":  {func(r *sim.Rack) error { return r.SetSledUnreachable("a", true) }, busy, busy, busy},
+		"sled unreachable":  {func(r *sim.Rack) error { return r.SetSledUnreachable("a", true) }, busy, done, busy},
 		"creating":          {in(sim.Creating), "400 InvalidRequest: cannot attach floating IP to instance in creating state", "400", "400"},
 		"failed": {
 			in(sim.Failed),
@@ -110,7 +110,7 @@ func TestAttachAndDetachFollowTheInstanceState(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f, _ := start(t, sim.Options{})
+			f, _ := start(t, sim.Options{AutoRestartDelay: -1, SledTimeout: time.Millisecond})
 			f.instance("a")
 			f.floatingIP("held", "a")
 			f.floatingIP("free", "")

@@ -42,9 +42,11 @@ type Instance struct {
 	NoAutoRestart   bool
 	SledUnreachable bool
 	// WillRestart is true of a failed instance that auto-restart applies to.
-	WillRestart  bool
-	NICs         []NIC // the primary first
-	EphemeralIPs []netip.Addr
+	WillRestart bool
+	// StoppedByBrokenStart is true of an instance whose auto-restart was broken by an attach or a detach, until its state next changes.
+	StoppedByBrokenStart bool
+	NICs                 []NIC // the primary first
+	EphemeralIPs         []netip.Addr
 }
 
 // ProviderID is the instance's spec.providerID in Kubernetes.
@@ -68,6 +70,9 @@ type instance struct {
 	stateChanged, autoRestarted, cooldownEnds time.Time
 	meantToRun                                bool
 	startRolledBack                           bool
+	autoRestarting, startBroken               bool
+	sledReturned                              chan struct{} // closed when an unreachable sled is reachable again
+	tooNew                                    bool
 	deleted                                   bool
 	pending                                   *time.Timer // the next state change
 	lastPushedRules                           []FirewallRule

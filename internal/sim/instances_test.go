@@ -89,11 +89,10 @@ func TestAutoRestartKeepsItsCooldown(t *testing.T) {
 			}
 			return states
 		}
-		equal(t, after(59 * time.Second)[0], sim.Failed)
-		equal(t, after(time.Second)[0], sim.Starting)
+		equal(t, after(0)[0], sim.Starting)
 		equal(t, after(time.Second), []sim.State{sim.Running, sim.Failed, sim.Stopped})
 		contains(t, get(f.rack, "/v1/instances/a?project=k8s").Body.String(),
-			`"time_last_auto_restarted":"2000-01-01T00:01:00Z"`, `"auto_restart_cooldown_expiration":"2000-01-01T00:06:00Z"`)
+			`"time_last_auto_restarted":"2000-01-01T00:00:00Z"`, `"auto_restart_cooldown_expiration":"2000-01-01T00:05:00Z"`)
 
 		f.ok(f.rack.SetState("a", sim.Failed))
 		equal(t, after(4 * time.Minute)[0], sim.Failed)

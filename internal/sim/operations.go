@@ -34,7 +34,7 @@ func operations() []operation {
 		{id: "subnet_pool_view", pattern: "GET /v1/subnet-pools/{ref}", status: ok, handle: subnets.viewPool},
 
 		{id: "instance_list", pattern: "GET /v1/instances", status: ok, handle: listInstances, needs: "project"},
-		{id: "instance_view", pattern: "GET /v1/instances/{ref}", status: ok, handle: view((*request).instances)},
+		{id: "instance_view", pattern: "GET /v1/instances/{ref}", status: ok, handle: viewInstance},
 		{id: "instance_start", pattern: "POST /v1/instances/{ref}/start", status: accepted, handle: changeState((*Rack).start)},
 		{id: "instance_stop", pattern: "POST /v1/instances/{ref}/stop", status: accepted, handle: changeState((*Rack).stop)},
 		{id: "instance_external_ip_list", pattern: "GET /v1/instances/{ref}/external-ips", status: ok, handle: listExternalIPs},

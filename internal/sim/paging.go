@@ -82,11 +82,16 @@ type resource interface {
 // page returns the items whose key is beyond the last one seen. Where names repeat, as those of a
 // subnet's NICs do, name order therefore skips the rest of that name, as on a rack.
 func page[T resource](c *request, x *index[T]) []byte {
+	items, token := cutPage(c, x)
+	return resultsPage(mapped(items, T.encode), token)
+}
+
+// cutPage returns the items that a request asks for, and the token of the next page.
+func cutPage[T resource](c *request, x *index[T]) (items []T, token string) {
 	sorted, key := x.byName, func(v T) string { return v.identity().Name }
 	if c.scan.SortBy == idAscending {
 		sorted, key = x.byID, func(v T) string { return v.identity().ID }
 	}
-	var items []T
 	if last := c.scan.LastSeen; c.scan.SortBy == nameDescending {
 		end := sort.Search(len(sorted), func(i int) bool { return last != "" && key(sorted[i]) >= last })
 		items = slices.Clone(sorted[max(0, end-c.limit):end])
@@ -96,13 +101,12 @@ func page[T resource](c *request, x *index[T]) []byte {
 		items = sorted[start:min(len(sorted), start+c.limit)]
 	}
 	// Even the last page has a token; only an empty one does not.
-	token := ""
 	if len(items) > 0 {
 		next := c.scan
 		next.LastSeen = key(items[len(items)-1])
 		token = base64.URLEncoding.EncodeToString(encode(next))
 	}
-	return resultsPage(mapped(items, T.encode), token)
+	return items, token
 }
 
 // resultsPage joins encoded items, which encoding/json would scan all over again.

@@ -19,7 +19,7 @@ type PoolSpec struct {
 	Ranges []netip.Prefix
 	// MaxPrefixLength is the longest prefix that a subnet pool gives out. Default 32 or 128.
 	MaxPrefixLength int
-	// Multicast is how an IP pool shows itself. Allocating from one is not modelled.
+	// Multicast makes an IP pool that gives no floating or ephemeral IP, even as a default.
 	Multicast bool
 }
 
@@ -79,7 +79,7 @@ func (r *Rack) addPool(kind *addressKind, spec PoolSpec) (Pool, error) {
 		p.spans = append(p.spans, newSpan(block, 1))
 	}
 	for _, other := range pools.byID {
-		if p.Default && other.Version == p.Version {
+		if p.Default && other.Version == p.Version && other.multicast == p.multicast {
 			other.Default = false
 		}
 	}
@@ -97,10 +97,14 @@ type allocation struct {
 
 func (s *silo) selectPool(kind *addressKind, want allocation) (*pool, error) {
 	if want.pool != "" {
-		return kind.pools(s).get(kind.poolType, want.pool)
+		p, err := kind.pools(s).get(kind.poolType, want.pool)
+		if err == nil && p.multicast {
+			return nil, invalidRequest("Pool '%s' is not a unicast pool (type: multicast)", p.Name)
+		}
+		return p, err
 	}
 	defaults := slices.DeleteFunc(slices.Clone(kind.pools(s).byID), func(p *pool) bool {
-		return !p.Default || want.version != "" && p.Version != want.version
+		return !p.Default || p.multicast || want.version != "" && p.Version != want.version
 	})
 	switch {
 	case len(defaults) == 1:
@@ -117,6 +121,9 @@ func (s *silo) selectPool(kind *addressKind, want allocation) (*pool, error) {
 func (s *silo) findIP(want allocation) (*pool, netip.Prefix, error) {
 	if ip := want.explicit.Addr(); ip.IsValid() {
 		for _, p := range s.ipPools.byID {
+			if p.multicast {
+				continue
+			}
 			if in := p.spanOf(ip); in != nil && in.used[ip] {
 				return nil, netip.Prefix{}, invalidRequest("Requested external IP address not available")
 			} else if in != nil {

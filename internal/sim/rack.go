@@ -43,10 +43,12 @@ type Options struct {
 	ReadLatency, WriteLatency time.Duration // see Rack.SetLatency
 	// TransitionTime is how long the API's start and stop stay in starting and stopping. Default 200ms.
 	TransitionTime time.Duration
-	// AutoRestartDelay is the time from a failure to the automatic restart. Default 1m; negative for never.
+	// AutoRestartDelay is the time from a failure to the automatic restart. Default none; negative for never.
 	AutoRestartDelay time.Duration
 	// AutoRestartCooldown is the least time between two automatic restarts. Default 5m.
 	AutoRestartCooldown time.Duration
+	// SledTimeout is how long an attach or a detach waits for an unreachable sled. Default 1m.
+	SledTimeout time.Duration
 
 	APIVersion string // the newest version served; default APIVersion
 	// Shuffle reorders, on every call, the lists to which Oxide gives no order: an instance's
@@ -63,7 +65,7 @@ func (o Options) withDefaults() Options {
 	o.Project = cmp.Or(o.Project, DefaultProject)
 	o.Token = cmp.Or(o.Token, DefaultToken)
 	o.TransitionTime = cmp.Or(o.TransitionTime, 200*time.Millisecond)
-	o.AutoRestartDelay = cmp.Or(o.AutoRestartDelay, time.Minute)
+	o.SledTimeout = cmp.Or(o.SledTimeout, time.Minute)
 	o.AutoRestartCooldown = cmp.Or(o.AutoRestartCooldown, 5*time.Minute)
 	o.APIVersion = cmp.Or(o.APIVersion, APIVersion)
 	o.WriteLogLimit = cmp.Or(o.WriteLogLimit, 10_000)
@@ -151,8 +153,8 @@ func (r *Rack) Close() {
 }
 
 // SetLatency sets how long calls take. A read sees the state at its arrival and answers after the
-// delay. A write takes effect after the delay, even if the client has gone; meanwhile a conflicting
-// attach or detach gets a 503.
+// delay. A write takes effect after the delay, even if the client has gone; meanwhile the opposite
+// of an attach or a detach gets a 503.
 func (r *Rack) SetLatency(read, write time.Duration) {
 	defer r.lock()()
 	r.opts.ReadLatency, r.opts.WriteLatency = read, write

@@ -38,6 +38,15 @@ func (r *Rack) SetState(ref string, state State) error {
 	})
 }
 
+// SetTooNew gives an instance a value that the SDK's API version lacks, as on a newer rack, or takes it away.
+// A view of that instance, and any page of a list that has it, is then a 406.
+func (r *Rack) SetTooNew(ref string, tooNew bool) error {
+	return r.editInstance(ref, func(in *instance) error {
+		in.tooNew = tooNew
+		return nil
+	})
+}
+
 // FailStart leaves an instance failed as a rolled-back start does. Unlike after any other failure,
 // addresses can be attached to it and detached from it.
 func (r *Rack) FailStart(ref string) error {
@@ -50,7 +59,7 @@ func (r *Rack) FailStart(ref string) error {
 }
 
 // SetSledUnreachable cuts the sled of an instance off from the control plane, or restores it. The
-// instance keeps its state and its firewall rules; attach, detach and stop answer 503, and a
+// instance keeps its state and its firewall rules. An attach or a detach hangs, a stop answers 503, and a
 // firewall update 500. An instance that stops or fails has left that sled.
 func (r *Rack) SetSledUnreachable(ref string, unreachable bool) error {
 	return r.editInstance(ref, func(in *instance) error {
@@ -59,6 +68,12 @@ func (r *Rack) SetSledUnreachable(ref string, unreachable bool) error {
 		}
 		if n := in.primary(); n != nil && !in.SledUnreachable {
 			in.lastPushedRules = n.subnet.vpc.enforcedRules
+		}
+		switch {
+		case unreachable && !in.SledUnreachable:
+			in.sledReturned = make(chan struct{})
+		case !unreachable && in.SledUnreachable:
+			close(in.sledReturned)
 		}
 		in.SledUnreachable = unreachable
 		return nil
@@ -71,18 +86,31 @@ func (r *Rack) setState(in *instance, state State) {
 		in.pending = nil
 	}
 	in.State, in.stateChanged, in.startRolledBack, in.encoded = state, now(), false, nil
+	in.autoRestarting, in.startBroken, in.StoppedByBrokenStart = false, false, false
 	in.SledUnreachable = in.SledUnreachable && state.hasVM()
 	// A crashed VM passes through stopping too, so that state says nothing about intent.
 	if state != Failed && state != Stopping {
 		in.meantToRun = state != Stopped
 	}
 	if in.willRestart() && r.opts.AutoRestartDelay >= 0 {
-		r.schedule(in, max(r.opts.AutoRestartDelay, time.Until(in.cooldownEnds)), func() {
-			in.autoRestarted = now()
-			in.cooldownEnds = in.autoRestarted.Add(r.opts.AutoRestartCooldown)
-			r.transition(in, Starting, Running)
-		})
+		r.schedule(in, max(r.opts.AutoRestartDelay, time.Until(in.cooldownEnds)), func() { r.autoRestart(in) })
 	}
+}
+
+// autoRestart fails if an attach or a detach overlaps it. The instance is then stopped, and nothing starts it again.
+func (r *Rack) autoRestart(in *instance) {
+	in.autoRestarted = now()
+	in.cooldownEnds = in.autoRestarted.Add(r.opts.AutoRestartCooldown)
+	r.setState(in, Starting)
+	in.autoRestarting, in.startBroken = true, in.hasAddressInTransition()
+	r.schedule(in, r.opts.TransitionTime, func() {
+		if !in.startBroken {
+			r.setState(in, Running)
+			return
+		}
+		r.setState(in, Stopped)
+		in.StoppedByBrokenStart = true
+	})
 }
 
 func (in *instance) willRestart() bool {
@@ -113,6 +141,9 @@ func (r *Rack) schedule(in *instance, after time.Duration, change func()) {
 func (r *Rack) start(in *instance) error {
 	switch in.State {
 	case Stopped, Failed:
+		if in.hasAddressInTransition() {
+			return errUnavailable
+		}
 		r.transition(in, Starting, Running)
 	case Creating, Stopping:
 		return conflict(fmt.Sprintf("instance is in state %s but it must be stopped to be started", in.State))
