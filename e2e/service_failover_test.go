@@ -157,6 +157,31 @@ func TestServiceStaysWhenTheControlPlaneIsAtFault(t *testing.T) {
 	s.expectStatuses("web", address, "a")
 }
 
+func TestKubeletsThatLoseTheirAPIServerCostOnlyAFewMoves(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	for i := range 10 {
+		name := fmt.Sprint("n", i)
+		s.joinWith(name, sim.InstanceSpec{}, harness.NodeSpec{})
+		s.serve("on-"+name, int32(8000+i))
+	}
+	for i := 0; i < 10; i += 2 {
+		s.machines[fmt.Sprint("n", i)].Silence()
+	}
+	s.ccm.WaitLog("stale together")
+	// By then the last of them is long overdue.
+	s.ccm.WaitPolls(10)
+	left := 0
+	for i := range 10 {
+		if s.waitServed(fmt.Sprint("on-n", i)).Holder != fmt.Sprint("n", i) {
+			left++
+		}
+	}
+	if left > 3 {
+		t.Errorf("%d addresses left their Nodes", left)
+	}
+}
+
 // The controller manager marks cut-off Nodes one by one, and the others' kube-proxy would not hear of a move.
 func TestServiceDoesNotMoveToANodeThatIsCutOffToo(t *testing.T) {
 	t.Parallel()

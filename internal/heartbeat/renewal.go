@@ -56,8 +56,8 @@ func (r renewal) past(fraction float64, now time.Time) bool {
 	return now.After(r.timeAt(fraction))
 }
 
-// findSilent takes the renewals of Ready Nodes not yet known to be silent. It returns
-// those that seem dead, or reports that the fault looks like the control plane's.
+// findSilent takes the renewals of Ready Nodes. It returns those that newly seem dead, or reports that the fault looks like the
+// control plane's. Kubelets that lose their API server together fall overdue one by one, so those already found silent count too.
 func findSilent(renewals map[string]renewal, now time.Time) (suspects []string, controlPlaneFault bool) {
 	var late int
 	var newest time.Time
@@ -77,6 +77,7 @@ func findSilent(renewals map[string]renewal, now time.Time) (suspects []string, 
 	for name, r := range renewals {
 		othersRenewed := newest.After(r.timeAt(dueAt))
 		switch {
+		case r.silent:
 		case othersRenewed && r.past(overdueAt, now):
 			suspects = append(suspects, name)
 		case !r.past(aloneAt, now):

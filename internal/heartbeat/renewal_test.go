@@ -68,3 +68,26 @@ func TestNoNodesLeaseChangesHowOthersAreJudged(t *testing.T) {
 		t.Error("after a fault of the control plane, each Lease must get its own period and no more")
 	}
 }
+
+func TestKubeletsThatAreCutOffTogetherAreNotCondemnedOneByOne(t *testing.T) {
+	start := time.Now()
+	silent := map[string]bool{}
+	// Each of ten renews at its own second. From the start, every other one no longer gets through.
+	for elapsed := time.Duration(0); elapsed < 40*time.Second; elapsed += checkEvery {
+		renewals := map[string]renewal{}
+		for i := range 10 {
+			last := time.Duration(i-10) * time.Second
+			if i%2 == 1 {
+				last += (elapsed - last).Truncate(10 * time.Second)
+			}
+			renewals[fmt.Sprint(i)] = renewal{seenAt: start.Add(last), duration: KubeletLeaseDuration, silent: silent[fmt.Sprint(i)]}
+		}
+		suspects, _ := findSilent(renewals, start.Add(elapsed))
+		for _, name := range suspects {
+			silent[name] = true
+		}
+	}
+	if len(silent) == 0 || len(silent) > 3 {
+		t.Errorf("found silent: %v", silent)
+	}
+}

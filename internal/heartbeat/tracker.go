@@ -188,24 +188,24 @@ func (t *Tracker) check(ctx context.Context) {
 	})
 }
 
-// candidates returns the renewals of Ready Nodes not yet found silent, or nil if none of them is late.
+// candidates returns the renewals of Ready Nodes, or nil if none is late that has not been found silent.
 func (t *Tracker) candidates(now time.Time) map[string]renewal {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	counted := func(name string, r renewal) bool {
+	counted := func(name string) bool {
 		node, err := t.nodes.Get(name)
-		return !r.silent && err == nil && kube.Ready(node) && t.counts(node)
+		return err == nil && kube.Ready(node) && t.counts(node)
 	}
 	anyLate := false
 	for name, r := range t.renewals {
-		anyLate = anyLate || r.past(lateAt, now) && counted(name, r)
+		anyLate = anyLate || !r.silent && r.past(lateAt, now) && counted(name)
 	}
 	if !anyLate {
 		return nil
 	}
 	renewals := make(map[string]renewal, len(t.renewals))
 	for name, r := range t.renewals {
-		if counted(name, r) {
+		if counted(name) {
 			renewals[name] = r
 		}
 	}
