@@ -267,6 +267,9 @@ spec:
             - name: OXIDE_PROJECT
               valueFrom:
                 secretKeyRef: {name: "oxide-cloud-controller-manager", key: oxide-project}
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
             - name: OXIDE_TOKEN_FILE
               value: "/etc/oxide-ccm/credentials/oxide-token"
           ports:

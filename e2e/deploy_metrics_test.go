@@ -154,7 +154,7 @@ func TestAlertsAndDashboardNameOnlyWhatIsExposed(t *testing.T) {
 	// Status codes appear on first use too.
 	for _, fault := range []sim.Fault{
 		{Status: http.StatusUnauthorized}, {Status: http.StatusForbidden}, {Status: http.StatusServiceUnavailable},
-		{LoseReply: true},
+		{Status: http.StatusNotAcceptable}, {LoseReply: true},
 	} {
 		fault.Operations, fault.Times = []string{"floating_ip_create"}, 1
 		env.Rack.Inject(fault)

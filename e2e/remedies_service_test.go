@@ -285,4 +285,9 @@ var placementRemedies = remedies{
 	}),
 	reasons.StuckOnFailedInstance: stuck(sim.Failed),
 	reasons.StuckOnBusyInstance:   stuck(sim.Stopping),
+	reasons.StuckOnSled: failedMove(func(r *trial) func() {
+		r.must(r.Rack.SetSledUnreachable("a", true))
+		r.machines["a"].SetReady(false)
+		return func() { r.must(r.Rack.SetSledUnreachable("a", false)) }
+	}),
 }

@@ -227,7 +227,7 @@ func TestServiceRetainsItsAddress(t *testing.T) {
 	s.remove("web")
 	s.WaitServiceGone("late")
 	kept := s.addresses()[late]
-	s.waitOnly(web.on(""), kept.on(""))
+	s.waitOnly(web.unused(), kept.on(""))
 
 	s.ccm.Restart()
 	namesake := s.serve("other/web", 8080)
@@ -258,6 +258,5 @@ func TestARetainedAddressSurvivesMisspeltKeys(t *testing.T) {
 	s.create("web", 443, "address_type=external-subnet", "floating-ip-keep=true")
 	s.waitCondition("web", servingCondition, metav1.ConditionFalse, "UnknownAnnotation")
 	s.remove("web")
-	retained.Description += " (unused)"
-	s.waitOnly(retained.on(""))
+	s.waitOnly(retained.unused())
 }

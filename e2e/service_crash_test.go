@@ -65,7 +65,7 @@ func (s *mortalSite) killBetweenWrites(change func(), done func() error) (kills 
 		s.ccm.Kill()
 		s.ExpireLeaderLease()
 		instance, _ := s.Rack.Instance("a")
-		after := fmt.Sprint(s.addresses(), len(s.history.All()), instance.State, s.Node("a").ResourceVersion)
+		after := fmt.Sprint(s.addresses(), len(s.history.All()), instance.State, s.Node("a").Annotations[restartAnnotation])
 		if allowance++; after != before {
 			allowance, before = 1, after
 		}

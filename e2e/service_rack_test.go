@@ -191,3 +191,9 @@ func (s *site) fill(instance string, n int) {
 		s.must(err)
 	}
 }
+
+// unused returns a retained address as it is once its Service has gone.
+func (a publicAddress) unused() publicAddress {
+	a.Description += " (unused)"
+	return a.on("")
+}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,7 +40,7 @@ func TestServicesJoinAndLeaveASharedIP(t *testing.T) {
 
 	// The last to leave takes the address along.
 	s.annotate("second", "shared-ip=")
-	s.waitAddress("second", "alone", func(a publicAddress) bool { return a.Description != shared.Description })
+	s.waitAddress("second", "alone", func(a publicAddress) bool { return !strings.Contains(a.Description, "retain") })
 	s.expectStatuses("second", shared, "a", "a b", "b")
 	s.remove("second")
 	s.waitOnly(own)
@@ -162,7 +163,7 @@ func TestASharedIPIsRetainedWhicheverSharerGoesLast(t *testing.T) {
 	s.serve("plain", 443, sharing)
 	s.expectUntouched(func() { s.remove("careful") })
 	s.remove("plain")
-	s.waitOnly(shared.on(""))
+	s.waitOnly(shared.unused())
 
 	s.serve("heir", 80, sharing, "floating-ip-retain=false")
 	s.waitAddress("heir", "unretained", func(a publicAddress) bool { return a.ID == shared.ID && a.Description != shared.Description })

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,6 +20,9 @@ const (
 // noAutoRestart leaves a failed instance failed, however long a test takes.
 var noAutoRestart = sim.Options{AutoRestartDelay: -1}
 
+// noHang has an unreachable sled refuse connections, where by default it drops their packets.
+var noHang = sim.Options{SledTimeout: time.Millisecond}
+
 func TestServiceWaitsForAHolderThatOxideWillNotRelease(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -27,10 +31,6 @@ func TestServiceWaitsForAHolderThatOxideWillNotRelease(t *testing.T) {
 	}{
 		"failed":   {func(s *site) { s.must(s.Rack.SetState("a", sim.Failed)) }, "fenceFailedHolder"},
 		"stopping": {func(s *site) { s.must(s.Rack.SetState("a", sim.Stopping)) }, "stopping"},
-		"unreachable sled": {func(s *site) {
-			s.must(s.Rack.SetSledUnreachable("a", true))
-			s.machines["a"].SetReady(false)
-		}, "sled"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -48,10 +48,10 @@ func TestServiceWaitsForAHolderThatOxideWillNotRelease(t *testing.T) {
 			s.waitOn("web", "a")
 			settled := s.statuses("web")
 			other := s.serve("other", 8080)
-			s.waitCalls(1, "floating_ip_detach")
+			s.waitCalls(2, "instance_view")
 			expectEqual(t, "statuses while stuck", s.statuses("web"), settled)
 			expectEqual(t, "finalizers of a Service whose address is stuck", len(s.Service("doomed").Finalizers), 1)
-			expectEqual(t, "stops", s.Rack.Calls("instance_stop"), 0)
+			expectEqual(t, "stops and detaches", s.Rack.Calls("instance_stop", "floating_ip_detach", "external_subnet_detach"), 0)
 
 			s.must(s.Rack.SetState("a", sim.Stopped))
 			s.waitOn("web", "b")
@@ -64,7 +64,8 @@ func TestServiceWaitsForAHolderThatOxideWillNotRelease(t *testing.T) {
 
 func TestServiceChoosesATargetThatCanTakeIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "", "a")
+	s := emptySite(t, harness.Options{Rack: noHang})
+	s.start("", "a")
 	address := s.serve("web", 443)
 	s.join("starting", "full")
 	// The CCM has seen neither of these when it first chooses.
@@ -93,7 +94,8 @@ func TestServiceReturnsToAnUnfitHolderWhenTheTargetRefuses(t *testing.T) {
 	for _, kind := range []string{"floating-ip", "external-subnet"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, "", "a")
+			s := emptySite(t, harness.Options{Rack: noHang})
+			s.start("", "a")
 			s.serve("web", 443, "address-type="+kind)
 			s.join("b", "c")
 			s.must(s.Rack.SetSledUnreachable("b", true))

@@ -86,7 +86,8 @@ func TestLocalServicesSwapNodesWithNoWarning(t *testing.T) {
 
 func TestFlappingEndpointsRaiseNoFalseAlarmAndHideNoRealOne(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "", "a", "b")
+	s := emptySite(t, harness.Options{Rack: noAutoRestart})
+	s.start("", "a", "b")
 	s.SetEndpoints("web", "pods", harness.Endpoint{Node: "a"})
 	s.CreateService(localService("web", 443))
 	s.waitOn("web", "a")

@@ -94,7 +94,8 @@ func TestUpgradeReadsWhatTheFirstReleaseStored(t *testing.T) {
 	s.ccm.WaitMetric(harness.AtLeast(1), "oxide_firewall_syncs_total", "result=unchanged")
 	s.ccm.WaitRise(2, routePasses)
 	s.ccm.WaitPolls(2)
-	expectEqual(t, "writes to Oxide", s.Rack.Writes(), nil)
+	expectEqual(t, "writes to Oxide", s.Rack.Stats().TotalWrites, 1)
+	expectEqual(t, "the retained address", s.addresses()["198.51.100.7"], before["198.51.100.7"].unused())
 	for _, service := range state.Services {
 		expectEqual(t, "status of "+service.Name, statusOf(s.Service(service.Name)), statusOf(service))
 		expectEqual(t, "Warnings of "+service.Name, s.ServiceEvents(service.Name).Warnings().String(), "")

@@ -74,6 +74,15 @@ tests:
       - {expr: *firing, eval_time: 6m, exp_samples: []}
       - {expr: *firing, eval_time: 7m, exp_samples: [{labels: '{alertname="OxideNewTokenRefused", severity="warning"}', value: 1}]}
 
+  - name: a newer rack refuses the list
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'oxide_api_requests_total{job="oxide-ccm", code="406"}', values: 0+1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - {expr: *firing, eval_time: 7m, exp_samples: [{labels: '{alertname="OxideRackTooNew", severity="warning"}', value: 1}]}
+
   - name: the only token enters its last week at 20m
     interval: 1m
     input_series:

@@ -13,7 +13,9 @@ import (
 type Config struct {
 	Oxide Oxide
 	// ClusterID is empty when the UID of the kube-system namespace should be used.
-	ClusterID    string
+	ClusterID string
+	// NodeName is that of the Node on which this process runs, if it is known.
+	NodeName     string
 	Nodes        Nodes
 	NodeInit     NodeInit
 	LoadBalancer LoadBalancer

@@ -32,6 +32,7 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 		text, _ := io.ReadAll(asUTF8(strings.NewReader(getenv(name))))
 		return strings.TrimSpace(string(text))
 	}
+	c.NodeName = variable("NODE_NAME")
 	problems = append(problems, assign("OXIDE_HOST", variable("OXIDE_HOST"), &c.Oxide.Host, parseHost)...)
 	problems = append(problems, assign("OXIDE_PROJECT", variable("OXIDE_PROJECT"), &c.Oxide.Project, ParseNameOrID)...)
 	switch {

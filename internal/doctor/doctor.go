@@ -63,6 +63,7 @@ type check struct {
 var checks = []check{
 	{"config", nil, (*session).checkConfig},
 	{"connection", []string{"config"}, (*session).checkConnection},
+	{"endpoints", []string{"connection"}, (*session).checkEndpoints},
 	{"tls", []string{"connection"}, (*session).checkTLS},
 	{"api-version", []string{"tls"}, (*session).checkVersion},
 	{"token", []string{"api-version"}, (*session).checkToken},

@@ -51,7 +51,7 @@ func (s *session) listPools(ctx context.Context, kind oxideapi.Kind) Finding {
 
 const linkDefaultPool = "Have the rack's operator make a pool the silo's default, or name one in the Service's annotations."
 
-// viewNamedPools reads each pool that a Service or the config names, which takes no role.
+// viewNamedPools reads each pool that a Service or the config names.
 func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findings []Finding) {
 	users := map[string][]string{}
 	defaults := s.cfg.LoadBalancer.Defaults
@@ -73,6 +73,9 @@ func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findi
 				withRemedy("Correct the name, or have the rack's operator link the pool to the silo.").about(subject))
 		case err != nil:
 			return append(findings, unreadable(subject, err))
+		case pool.Hidden:
+			s.pools[addresses.PoolKey{Kind: kind, NameOrID: name}] = pool
+			findings = append(findings, skip("NotViewable", "Viewing it takes the silo viewer role, which the controller does not need; named by %s", firstFew(users[name])).about(subject))
 		case pool.Multicast:
 			s.pools[addresses.PoolKey{Kind: kind, NameOrID: name}] = pool
 			findings = append(findings, fail("MulticastPool", "It is a multicast pool, whose addresses no Service can use; named by %s", firstFew(users[name])).

@@ -19,6 +19,7 @@ const maxLookups = 20
 func (s *session) checkProject(ctx context.Context) []Finding {
 	s.inv = inventory.New(ctx, s.api, s.cfg.Oxide.Project)
 	s.matcher = instances.NewMatcher(s.inv, s.cfg.Nodes)
+	s.inv.SetNodeKeys(func() []string { return instances.AllKeys(s.cfg.Nodes, s.cluster().nodes) })
 	switch err := s.inv.List(ctx, time.Time{}); {
 	case oxideapi.IsNotFound(err) || oxideapi.IsDenied(err):
 		return []Finding{fail("NoAccess", "Silo %s has no project %s, or the token's user has no role on it; Oxide answers both alike", s.firstCall.user.SiloName, s.cfg.Oxide.Project).
@@ -27,6 +28,10 @@ func (s *session) checkProject(ctx context.Context) []Finding {
 		return []Finding{unreadable("the project's instances", err)}
 	}
 	project := s.inv.Project()
+	if err := s.inv.TooNew(); err != nil {
+		return []Finding{warn("RackTooNew", "Project %s cannot be listed, so the Nodes' instances are read one by one, and less often: %v", project.Name, err).
+			withRemedy("Upgrade the CCM.")}
+	}
 	return []Finding{ok("Readable", "Project %s (%s) can be read; whether the role allows writes is not tried", project.Name, project.ID)}
 }
 

@@ -63,6 +63,16 @@ func Keys(node *corev1.Node) []string {
 	return keys
 }
 
+// AllKeys returns the Keys of all the Nodes that are not ignored.
+func AllKeys(cfg config.Nodes, nodes []*corev1.Node) (keys []string) {
+	for _, node := range nodes {
+		if !cfg.Ignores(node.Labels) {
+			keys = append(keys, Keys(node)...)
+		}
+	}
+	return keys
+}
+
 // Identify matches a Node. find returns the project's instance with an ID or a name, or nil.
 func Identify(cfg config.Nodes, node *corev1.Node, find func(key string) *inventory.Instance) Match {
 	m := Match{Ignored: cfg.Ignores(node.Labels)}

@@ -25,22 +25,27 @@ const (
 func (inv *Inventory) mayReadSingly(n int) bool {
 	inv.mu.RLock()
 	defer inv.mu.RUnlock()
-	return inv.count > largeProject && inv.singleReads.AllowN(time.Now(), n)
+	return (inv.count > largeProject || inv.tooNew != nil) && inv.singleReads.AllowN(time.Now(), n)
 }
 
 func (inv *Inventory) fetchInstances(ctx context.Context, keys []string) error {
 	if slices.Contains(keys, wholeProject) || !inv.mayReadSingly(len(keys)) {
 		return inv.listInstances(ctx, keys)
 	}
-	var vanished atomic.Bool
+	var needsList atomic.Bool
 	err := forEach(keys, func(key string) error {
 		instance, err := inv.readOne(ctx, inv.api, key)
+		if oxideapi.IsTooNew(err) {
+			// That is this key's fault alone, which a list records.
+			needsList.Store(true)
+			return nil
+		}
 		if instance == nil && inv.Get(key) != nil {
-			vanished.Store(true)
+			needsList.Store(true)
 		}
 		return err
 	})
-	if err == nil && vanished.Load() {
+	if err == nil && needsList.Load() {
 		return inv.listInstances(ctx, keys)
 	}
 	return err
@@ -107,11 +112,20 @@ func (inv *Inventory) listInstances(ctx context.Context, keys []string) (err err
 			listed, err = api.Instances(ctx, project.ID, hasAllExpected)
 		}
 	}
+	var tooNew error
+	var unreadable map[string]error
+	if oxideapi.IsTooNew(err) {
+		tooNew = err
+		listed, unreadable, err = inv.readInPlaceOfList(ctx, project, keys)
+	}
 	if err != nil {
 		return err
 	}
 	inv.listBytes.Store(received.Load())
-	inv.update(func() []string { return inv.replace(project, listed, start) })
+	inv.update(func() []string {
+		inv.noteTooNew(tooNew, unreadable)
+		return inv.replace(project, listed, start)
+	})
 	lastSync.SetToCurrentTime()
 	return nil
 }

@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -26,8 +27,11 @@ type Inventory struct {
 	fastPoll    atomic.Bool
 	pinned      atomic.Bool
 	listBytes   atomic.Int64
-	pollChanged kube.Signal
-	nicsStale   kube.Signal
+	nodeKeys    func() []string
+	// singleReadsPerPoll is zero unless the project cannot be listed.
+	singleReadsPerPoll atomic.Int64
+	pollChanged        kube.Signal
+	nicsStale          kube.Signal
 
 	mu      sync.RWMutex
 	project Project
@@ -37,12 +41,15 @@ type Inventory struct {
 	listedAt    time.Time
 	readAt      map[string]time.Time
 	subscribers []func(id string)
+	// tooNew is the 406 of the last list, if any, and unreadable that of each instance which caused it and has a Node.
+	tooNew     error
+	unreadable map[string]error
 }
 
 // New returns an empty Inventory of a project, given by name or ID. Its reads end with ctx.
 func New(ctx context.Context, api *oxideapi.Client, project string) *Inventory {
 	inv := &Inventory{
-		api: api, projectRef: project,
+		api: api, projectRef: project, nodeKeys: func() []string { return nil },
 		singleReads: rate.NewLimiter(3, 15),
 		pollChanged: kube.NewSignal(), nicsStale: kube.NewSignal(),
 		byKey: map[string]*Instance{}, readAt: map[string]time.Time{},
@@ -81,7 +88,8 @@ func (inv *Inventory) lastListed() time.Time {
 // Refresh returns once what Get says of each key was read after since.
 // Concurrent callers share their reads.
 func (inv *Inventory) Refresh(ctx context.Context, since time.Time, keys ...string) error {
-	return inv.instanceMisses.until(ctx, keys, func() bool { return len(keys) == 0 || inv.ReadAt(keys...).After(since) })
+	err := inv.instanceMisses.until(ctx, keys, func() bool { return len(keys) == 0 || inv.ReadAt(keys...).After(since) })
+	return cmp.Or(err, inv.unreadableError(keys))
 }
 
 // List returns once the whole project has been listed after since.

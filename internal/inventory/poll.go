@@ -49,7 +49,8 @@ func (inv *Inventory) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() {
 		retrying(ctx, "instances", 4*time.Second, func() error {
-			due := inv.lastListed().Add(pollInterval(inv.fastPoll.Load(), inv.listBytes.Load()))
+			interval := max(pollInterval(inv.fastPoll.Load(), inv.listBytes.Load()), time.Duration(inv.singleReadsPerPoll.Load())*singleReadEvery)
+			due := inv.lastListed().Add(interval)
 			if early := time.Until(due); early > 0 {
 				inv.pollChanged.Wait(ctx, early)
 				return nil

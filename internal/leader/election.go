@@ -119,8 +119,7 @@ func (e *Election) leading() bool {
 func (e *Election) Run(ctx context.Context, drain func() (leftWork bool)) error {
 	if e.elector == nil {
 		<-ctx.Done()
-		drain()
-		e.writeGuard.close()
+		e.stopWriting(drain)
 		return nil
 	}
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
@@ -135,8 +134,7 @@ func (e *Election) Run(ctx context.Context, drain func() (leftWork bool)) error 
 		return ErrLost
 	case <-ctx.Done():
 	}
-	leftWork := drain()
-	e.writeGuard.close()
+	leftWork := e.stopWriting(drain)
 	stopRenewing()
 	<-stopped
 	if !e.elector.IsLeader() {
@@ -147,6 +145,14 @@ func (e *Election) Run(ctx context.Context, drain func() (leftWork bool)) error 
 	}
 	klog.InfoS("Gave up the Lease")
 	return nil
+}
+
+// shutdownTimeout leaves time to give the Lease up within a pod's default grace period of 30 s.
+const shutdownTimeout = 27 * time.Second
+
+func (e *Election) stopWriting(drain func() (leftWork bool)) bool {
+	defer e.writeGuard.close(time.Now().Add(shutdownTimeout))
+	return drain()
 }
 
 func (e *Election) release(ctx context.Context, leftWork bool) error {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 var errNotLeading = errors.New("not sent: this process is not the leader")
@@ -14,14 +16,23 @@ type writeGuard struct {
 	leading func() bool
 	// mu is held for reading by each write under way.
 	mu     sync.RWMutex
-	closed bool
+	closed atomic.Bool
 }
 
-// close refuses further writes, and returns once those under way have been answered.
-func (g *writeGuard) close() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.closed = true
+// close refuses further writes, and returns once those under way have been answered, or at the deadline.
+// A write that lasts so long is an attach or a detach that hangs, and the next leader waits for that itself.
+func (g *writeGuard) close(deadline time.Time) {
+	g.closed.Store(true)
+	answered := make(chan struct{})
+	go func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		close(answered)
+	}()
+	select {
+	case <-answered:
+	case <-time.After(time.Until(deadline)):
+	}
 }
 
 type guardedTransport struct {
@@ -35,7 +46,7 @@ func (t guardedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	t.writeGuard.mu.RLock()
 	defer t.writeGuard.mu.RUnlock()
-	if t.writeGuard.closed || !t.writeGuard.leading() {
+	if t.writeGuard.closed.Load() || !t.writeGuard.leading() {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}

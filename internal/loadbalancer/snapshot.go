@@ -17,15 +17,16 @@ import (
 func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 	// The jobs come first, so that whatever an ended job did is in the caches that are read next.
 	jobs := c.executor.Jobs()
+	transitions, watches := c.executor.Sagas()
 	s := plan.Snapshot{
-		Settings: c.Config.LoadBalancer, ClusterID: c.Config.ClusterID, StartedAt: startedAt, Jobs: jobs,
+		Settings: c.Config.LoadBalancer, ClusterID: c.Config.ClusterID, StartedAt: startedAt, Jobs: jobs, Transitions: transitions,
 		Addresses: c.caches.addresses.Snapshot(), Services: c.caches.services.List(), Project: c.Inventory.Project(),
 		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{}, DeletedInstances: sets.New[string](),
 	}
 	s.HostPortPods, s.HostPortsUnread = c.caches.hostPorts.Pods()
 	var backedOff sets.Set[string]
 	backedOff, s.RefusedBy = c.executor.AttachRefusals()
-	s.Nodes, s.NodesInDoubt = c.oxideNodes(backedOff)
+	s.Nodes, s.NodesInDoubt = c.oxideNodes(backedOff, watches)
 	for _, service := range s.Services {
 		if request.FollowsEndpoints(service) {
 			name := types.NamespacedName{Namespace: service.Namespace, Name: service.Name}
@@ -41,7 +42,7 @@ func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 }
 
 // oxideNodes returns the Nodes that have a providerID of ours, and whether their identities are in doubt.
-func (c *Controller) oxideNodes(backedOff sets.Set[string]) ([]plan.Node, bool) {
+func (c *Controller) oxideNodes(backedOff sets.Set[string], watches map[string]plan.RestartWatch) ([]plan.Node, bool) {
 	all, _ := c.caches.nodes.List(labels.Everything())
 	nodes, matches := make([]plan.Node, 0, len(all)), make([]instances.Match, 0, len(all))
 	for _, node := range all {
@@ -52,6 +53,7 @@ func (c *Controller) oxideNodes(backedOff sets.Set[string]) ([]plan.Node, bool) 
 				Node: node, Instance: match.Instance, Disowned: match.Disowned(),
 				Silent: c.Heartbeats.Silent(node.Name), LeaseOverdue: c.Heartbeats.Overdue(node.Name), LeaseRenewedAt: c.Heartbeats.RenewedAt(node.Name),
 				AttachBackoff: backedOff.Has(node.Name), EphemeralIPs: c.executor.EphemeralIPs(id),
+				RestartWatch: watches[id], RunsLeader: node.Name == c.Config.NodeName,
 			})
 		}
 	}

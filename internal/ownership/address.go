@@ -24,7 +24,7 @@ const (
 
 var addressMarkPattern = regexp.MustCompile(
 	` ?\[oxide-ccm/v1 cluster=([^ \]]+) (service|shared)=([^ /\]]+)/([^ \]]+)( retain)?( borrowed)?(?: despite=([^ \]]+))?` +
-		`( class)?( default-type)?( default-retain)?(?: orphaned=([^ \]]+))?\]( \(unused\))?`)
+		`( class)?( default-type)?( default-retain)?(?: pool=([^ \]]+))?(?: orphaned=([^ \]]+))?\]( \(unused\))?`)
 
 // Owner is whom an address belongs to: a Service, or a shared-ip key, in one namespace.
 type Owner struct {
@@ -67,6 +67,8 @@ type AddressMark struct {
 	Class bool
 	// DefaultType and DefaultRetain mean that loadBalancer.defaults made it an external subnet, and retained.
 	DefaultType, DefaultRetain bool
+	// Pool is the subnet pool that it was asked of, if the token cannot view that. Nothing else then ties the pool's name to the address.
+	Pool string
 	// OrphanedAt, unless zero, is when its Service was found missing. It is in UTC, and in whole seconds.
 	OrphanedAt time.Time
 }
@@ -82,15 +84,15 @@ func ParseAddressMark(description string) (AddressMark, bool) {
 	if err != nil {
 		return AddressMark{}, false
 	}
-	orphanedAt, err := time.Parse(time.RFC3339, match[11])
-	if err != nil && match[11] != "" {
+	orphanedAt, err := time.Parse(time.RFC3339, match[12])
+	if err != nil && match[12] != "" {
 		return AddressMark{}, false
 	}
 	ignoredIP, _ := netip.ParseAddr(match[7])
 	return AddressMark{
 		ClusterID: match[1], Owner: Owner{Namespace: match[3], Name: name, Shared: match[2] == "shared"},
-		Retain: match[5] != "", Borrowed: match[6] != "", IgnoredIP: ignoredIP, Unused: match[12] != "",
-		Class: match[8] != "", DefaultType: match[9] != "", DefaultRetain: match[10] != "", OrphanedAt: orphanedAt.UTC(),
+		Retain: match[5] != "", Borrowed: match[6] != "", IgnoredIP: ignoredIP, Unused: match[13] != "",
+		Class: match[8] != "", DefaultType: match[9] != "", DefaultRetain: match[10] != "", Pool: match[11], OrphanedAt: orphanedAt.UTC(),
 	}, true
 }
 
@@ -111,6 +113,7 @@ func (m AddressMark) String() string {
 	add(m.Class, "class")
 	add(m.DefaultType, "default-type")
 	add(m.DefaultRetain, "default-retain")
+	add(m.Pool != "", "pool="+m.Pool)
 	add(m.Orphaned(), "orphaned="+m.OrphanedAt.Format(time.RFC3339))
 	text += "]"
 	add(m.Unused, "(unused)")

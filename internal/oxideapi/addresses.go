@@ -3,7 +3,9 @@ package oxideapi
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
@@ -55,6 +57,8 @@ type Pool struct {
 	Version oxide.IpVersion
 	// Multicast pools give no address that a Service can use.
 	Multicast bool
+	// Hidden means that the token may allocate from it, and not view it. Its ID and Version are then unknown until an allocation.
+	Hidden bool
 }
 
 // addressAPI is all that differs between the kinds.
@@ -65,11 +69,12 @@ type addressAPI interface {
 	describe(ctx context.Context, id, description string) (Address, error)
 	attach(ctx context.Context, id, instanceID string) error
 	detach(ctx context.Context, id string) error
+	attachedTo(ctx context.Context, instanceID string) (ids []string, err error)
 	delete(ctx context.Context, id string) error
 	pool(ctx context.Context, nameOrID string) (Pool, error)
 }
 
-// Addresses works on one kind of Address, and settles writes whose reply was lost.
+// Addresses works on one kind of Address.
 type Addresses struct {
 	api addressAPI
 }
@@ -94,7 +99,12 @@ func (a Addresses) View(ctx context.Context, projectID, nameOrID string) (Addres
 
 // Pool reads a pool that is linked to the silo.
 func (a Addresses) Pool(ctx context.Context, nameOrID string) (Pool, error) {
-	return a.api.pool(ctx, nameOrID)
+	pool, err := a.api.pool(ctx, nameOrID)
+	// Viewing a subnet pool takes a silo role, which the CCM is not meant to have.
+	if is(err, func(e *Error) bool { return e.Operation == "subnet_pool_view" && e.Status == http.StatusForbidden }) {
+		return Pool{Hidden: true}, nil
+	}
+	return pool, err
 }
 
 // Create allocates an address, or returns the one that an earlier try made.
@@ -120,17 +130,23 @@ func (a Addresses) Attach(ctx context.Context, id, instanceID string) error {
 	return a.api.attach(ctx, id, instanceID)
 }
 
-// Detach takes the address from whoever holds it, and so is never repeated blindly.
+// Detach takes the address from whoever holds it.
 func (a Addresses) Detach(ctx context.Context, id string) error {
-	err := a.api.detach(ctx, id)
-	if err == nil || IsDenied(err) {
-		return err
+	return a.api.detach(ctx, id)
+}
+
+// InTransition reports that an attach or a detach is in flight between the address and the instance that it names.
+// An address names its instance throughout both, and only the instance's own list shows whether it is attached.
+func (a Addresses) InTransition(ctx context.Context, address Address) (bool, error) {
+	if address.InstanceID == "" {
+		return false, nil
 	}
-	// The reply may have been lost, and a subnet that is already free answers 400.
-	if now, viewErr := a.api.view(ctx, "", id); viewErr == nil && now.InstanceID == "" {
-		return nil
+	attached, err := a.api.attachedTo(ctx, address.InstanceID)
+	if IsNotFound(err) {
+		// The instance is being deleted.
+		return false, nil
 	}
-	return err
+	return err == nil && !slices.Contains(attached, address.ID), err
 }
 
 // Delete frees an unattached address. A 404 is passed on: it may mean a lost role.

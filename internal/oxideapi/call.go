@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/oxidecomputer/oxide.go/oxide"
@@ -25,6 +26,14 @@ const (
 	maxReplyBytes = 32 << 20
 )
 
+const (
+	// SagaTimeout bounds an attach or a detach. Oxide waits up to a minute for the instance's sled, and then rolls back.
+	SagaTimeout = 75 * time.Second
+	// sagaSlotTime is how long such a call counts against oxide.maxInFlight. After that Oxide is only
+	// waiting, and one sled's addresses must not keep every other call waiting too.
+	sagaSlotTime = 2 * time.Second
+)
+
 var userAgent = "oxide-ccm/" + version.String()
 
 // safety says when a call may be sent again.
@@ -37,6 +46,8 @@ const (
 	idempotent
 	// once is a write that is repeated only if Oxide turned it away unread.
 	once
+	// saga is an attach or a detach. It is sent once too, since Oxide would run a repeat beside the first.
+	saga
 )
 
 func (s safety) mayRepeat(err *Error) bool {
@@ -83,12 +94,17 @@ func attempt[T any](ctx context.Context, c *Client, operation string, s safety, 
 	if err != nil {
 		return result, nil, &Error{Operation: operation, cause: err}
 	}
+	release = sync.OnceFunc(release)
 	defer release()
 
 	timeout := readTimeout
 	if s != read {
 		// Oxide finishes a write whose caller has gone, so wait to learn its outcome.
 		ctx, timeout = context.WithoutCancel(ctx), writeTimeout
+	}
+	if s == saga {
+		timeout = SagaTimeout
+		defer time.AfterFunc(sagaSlotTime, release).Stop()
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -32,7 +32,9 @@ type Client struct {
 
 // New returns a client without making a request. wrap, which may be nil, decorates its transport.
 func New(cfg config.Oxide, wrap transport.WrapperFunc) *Client {
-	var roundTripper http.RoundTripper = NewTransport(cfg.RootCAs, cfg.MaxInFlight)
+	base := NewTransport(cfg.RootCAs, cfg.MaxInFlight)
+	base.DialContext = newDialer().DialContext
+	var roundTripper http.RoundTripper = base
 	if wrap != nil {
 		roundTripper = wrap(roundTripper)
 	}

@@ -53,11 +53,9 @@ func TestWritesSurviveALostReplyAndAreNotDoubled(t *testing.T) {
 		if _, err := api.Create(t.Context(), rack.Project().ID, oxideapi.Allocation{Name: "web", Description: "another's"}); !oxideapi.IsAlreadyExists(err) {
 			t.Errorf("%s: a namesake gives %v", kind, err)
 		}
-		if err := api.Attach(t.Context(), created.ID, holder.ID); err != nil {
-			t.Errorf("%s: %v", kind, err)
-		}
-		if err := api.Detach(t.Context(), created.ID); err != nil || rack.Calls(prefix+"_detach") != 1 {
-			t.Errorf("%s: %d detaches, %v", kind, rack.Calls(prefix+"_detach"), err)
+		attachErr, detachErr := api.Attach(t.Context(), created.ID, holder.ID), api.Detach(t.Context(), created.ID)
+		if calls := rack.Calls(prefix+"_attach", prefix+"_detach"); !oxideapi.IsAmbiguous(attachErr) || !oxideapi.IsAmbiguous(detachErr) || calls != 2 {
+			t.Errorf("%s: %d calls, %v, %v", kind, calls, attachErr, detachErr)
 		}
 	}
 }

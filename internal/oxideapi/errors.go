@@ -42,6 +42,9 @@ func (e *Error) Error() string {
 	if e.cause != nil {
 		text = fmt.Sprintf("%s: %.300s", e.Operation, e.cause)
 	}
+	if e.Status == http.StatusNotAcceptable {
+		text += "; the rack is newer than this release, so upgrade the CCM"
+	}
 	if e.RequestID != "" {
 		text += fmt.Sprintf(" (request %.64s)", e.RequestID)
 	}
@@ -101,6 +104,11 @@ func IsInvalid(err error) bool {
 // IsBadToken reports that the token is unknown, expired or revoked.
 func IsBadToken(err error) bool {
 	return is(err, func(e *Error) bool { return e.Status == http.StatusUnauthorized })
+}
+
+// IsTooNew reports that the reply would hold a value that our API version lacks.
+func IsTooNew(err error) bool {
+	return is(err, func(e *Error) bool { return e.RequestID != "" && e.Status == http.StatusNotAcceptable })
 }
 
 // IsExhausted reports that a pool has no free address.

@@ -55,16 +55,26 @@ func (k externalSubnets) describe(ctx context.Context, id, description string) (
 
 func (k externalSubnets) attach(ctx context.Context, id, instanceID string) error {
 	body := &oxide.ExternalSubnetAttach{Instance: oxide.NameOrId(instanceID)}
-	return callOnly(ctx, k.c, "external_subnet_attach", idempotent, func(ctx context.Context, sdk *oxide.Client) error {
+	return callOnly(ctx, k.c, "external_subnet_attach", saga, func(ctx context.Context, sdk *oxide.Client) error {
 		_, err := sdk.ExternalSubnetAttach(ctx, oxide.ExternalSubnetAttachParams{ExternalSubnet: oxide.NameOrId(id), Body: body})
 		return err
 	})
 }
 
 func (k externalSubnets) detach(ctx context.Context, id string) error {
-	return callOnly(ctx, k.c, "external_subnet_detach", once, func(ctx context.Context, sdk *oxide.Client) error {
+	return callOnly(ctx, k.c, "external_subnet_detach", saga, func(ctx context.Context, sdk *oxide.Client) error {
 		_, err := sdk.ExternalSubnetDetach(ctx, oxide.ExternalSubnetDetachParams{ExternalSubnet: oxide.NameOrId(id)})
 		return err
+	})
+}
+
+func (k externalSubnets) attachedTo(ctx context.Context, instanceID string) ([]string, error) {
+	type page = *oxide.ExternalSubnetResultsPage
+	ids := func(p page) []string {
+		return convert(p.Items, func(item *oxide.ExternalSubnet) string { return item.Id })
+	}
+	return callFor(ctx, k.c, "instance_external_subnet_list", read, ids, func(ctx context.Context, sdk *oxide.Client) (page, error) {
+		return sdk.InstanceExternalSubnetList(ctx, oxide.InstanceExternalSubnetListParams{Instance: oxide.NameOrId(instanceID)})
 	})
 }
 

@@ -51,17 +51,22 @@ func (k floatingIPs) describe(ctx context.Context, id, description string) (Addr
 
 func (k floatingIPs) attach(ctx context.Context, id, instanceID string) error {
 	body := &oxide.FloatingIpAttach{Kind: oxide.FloatingIpParentKindInstance, Parent: oxide.NameOrId(instanceID)}
-	return callOnly(ctx, k.c, "floating_ip_attach", idempotent, func(ctx context.Context, sdk *oxide.Client) error {
+	return callOnly(ctx, k.c, "floating_ip_attach", saga, func(ctx context.Context, sdk *oxide.Client) error {
 		_, err := sdk.FloatingIpAttach(ctx, oxide.FloatingIpAttachParams{FloatingIp: oxide.NameOrId(id), Body: body})
 		return err
 	})
 }
 
 func (k floatingIPs) detach(ctx context.Context, id string) error {
-	return callOnly(ctx, k.c, "floating_ip_detach", once, func(ctx context.Context, sdk *oxide.Client) error {
+	return callOnly(ctx, k.c, "floating_ip_detach", saga, func(ctx context.Context, sdk *oxide.Client) error {
 		_, err := sdk.FloatingIpDetach(ctx, oxide.FloatingIpDetachParams{FloatingIp: oxide.NameOrId(id)})
 		return err
 	})
+}
+
+func (k floatingIPs) attachedTo(ctx context.Context, instanceID string) ([]string, error) {
+	external, err := k.c.ExternalIPs(ctx, instanceID)
+	return external.FloatingIDs, err
 }
 
 func (k floatingIPs) delete(ctx context.Context, id string) error {

@@ -60,7 +60,8 @@ func (c *Client) StartInstance(ctx context.Context, id string) error {
 // ExternalIPs are the addresses fully attached to an instance, SNAT aside.
 type ExternalIPs struct {
 	// Ephemeral has IPv4 first.
-	Ephemeral []netip.Addr
+	Ephemeral   []netip.Addr
+	FloatingIDs []string
 	// Others counts the floating IPs, and the addresses of any kind that this release does not know.
 	Others int
 }
@@ -76,7 +77,7 @@ func (c *Client) ExternalIPs(ctx context.Context, instanceID string) (ExternalIP
 		return ExternalIPs{}, err
 	}
 	var page struct {
-		Items []struct{ Kind, IP string }
+		Items []struct{ Kind, IP, ID string }
 	}
 	if json.Unmarshal(reply, &page) != nil || page.Items == nil {
 		return ExternalIPs{}, &Error{Operation: operation, Status: http.StatusOK, Message: "the reply holds no list; check the host and any proxy"}
@@ -87,6 +88,9 @@ func (c *Client) ExternalIPs(ctx context.Context, instanceID string) (ExternalIP
 		case "snat":
 		case "ephemeral":
 			ips.Ephemeral = appendAddr(ips.Ephemeral, item.IP)
+		case "floating":
+			ips.FloatingIDs = append(ips.FloatingIDs, item.ID)
+			ips.Others++
 		default:
 			ips.Others++
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes/scheme"
 	cloudprovider "k8s.io/cloud-provider"
 	appconfig "k8s.io/cloud-provider/app/config"
@@ -80,9 +81,17 @@ func New(ctx context.Context, cfg *config.Config, manager *appconfig.CompletedCo
 	if err := nodes.TypedInformer().AddTypedIndexers(instances.Indexers); err != nil {
 		return nil, err
 	}
+	p.inv.SetNodeKeys(func() []string {
+		all, _ := nodes.Lister().List(labels.Everything())
+		return instances.AllKeys(cfg.Nodes, all)
+	})
 	var err error
-	onOxide := func(node *corev1.Node) bool { return instances.ID(node) != "" && !cfg.Nodes.Ignores(node.Labels) }
-	if p.heartbeats, err = heartbeat.New(manager.VersionedClient, nodes.Lister(), onOxide); err != nil {
+	// The silence of an instance that is down says nothing about the control plane.
+	shouldRenew := func(node *corev1.Node) bool {
+		instance := p.inv.Get(instances.ID(node))
+		return instance != nil && !instance.ShutDown() && !cfg.Nodes.Ignores(node.Labels)
+	}
+	if p.heartbeats, err = heartbeat.New(manager.VersionedClient, nodes.Lister(), shouldRenew); err != nil {
 		return nil, fmt.Errorf("watching Node Leases: %w", err)
 	}
 	p.instances = instances.New(p.api, p.inv, p.matcher, p.heartbeats, nodes.Lister(), p.reporter("oxide-node-lifecycle"))

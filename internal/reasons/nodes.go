@@ -126,5 +126,7 @@ var (
 		"The Node has the annotation `oxide.computer/restart-after-fence`, but the CCM did not stop its instance. The annotation is removed.",
 		"Start the instance yourself if it should run, and find out what wrote the annotation.")
 	HolderRestarted = NodeEvent.add("HolderRestarted", Normal,
-		"A fenced instance has been started again.", "")
+		"An instance that was fenced, or whose auto-restart was interrupted, has been started again.", "")
+	RestartInterrupted = NodeEvent.add("RestartInterrupted", Normal,
+		"The instance crashed during an attach or a detach, which made its auto-restart fail. The CCM starts it.", "")
 )

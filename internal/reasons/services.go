@@ -138,8 +138,11 @@ var (
 		"Oxide will not detach the address from a failed instance.",
 		"To free it, stop or delete the instance, or set `loadBalancer.fenceFailedHolder`.")
 	StuckOnBusyInstance = ServiceEvent.add("AddressStuck", Fail,
-		"Oxide will not detach the address while its instance changes state, or its sled is unreachable.",
-		"It is retried until the instance settles or its sled is reachable. A sled needs the rack's operator.")
+		"Oxide will not detach the address while its instance changes state.",
+		"It is retried until the instance settles.")
+	StuckOnSled = ServiceEvent.add("AddressStuck", Fail,
+		"An attach or a detach hangs, as it does for a minute when the instance's sled is unreachable. No traffic reaches the address meanwhile.",
+		"Have the rack's operator restore the sled. It is tried again after a pause, or once the instance changes state.")
 	AddressAttached = ServiceEvent.add("AddressAttached", Normal,
 		"The address has been attached to its first holder, or back to its own.", "")
 	AddressMoved = ServiceEvent.add("AddressMoved", Normal,

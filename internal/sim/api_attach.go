@@ -18,6 +18,7 @@ func (k *addressKind) attach(c *request) ([]byte, error) {
 	if err := c.authorize(in.project, LimitedCollaborator, "instance", target); err != nil {
 		return nil, err
 	}
+	c.rack.noteCall(a)
 	if err := a.checkAttach(in); err != nil {
 		return nil, err
 	}
@@ -73,9 +74,10 @@ func (a *address) checkAttach(in *instance) error {
 
 func (k *addressKind) detach(c *request) ([]byte, error) {
 	a, err := c.addresses(k).get(c, c.ref, LimitedCollaborator)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	switch c.rack.noteCall(a); {
 	case a.holder == nil && k == floatingIPKind:
 		return a.encode(), nil
 	case a.holder == nil:

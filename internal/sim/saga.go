@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -59,4 +60,17 @@ func (r *Rack) awaitSled(in *instance) bool {
 // hasAddressInTransition reports that some attach or detach is in flight, which makes a start fail.
 func (in *instance) hasAddressInTransition() bool {
 	return slices.ContainsFunc(in.addresses, func(a *address) bool { return a.phase != settled })
+}
+
+// noteCall is for an attach or a detach that has just arrived.
+func (r *Rack) noteCall(a *address) {
+	if a.phase != settled {
+		r.overlapped = append(r.overlapped, a.block.Addr())
+	}
+}
+
+// Overlapped returns an address for each attach or detach that arrived while another of that address was in flight.
+func (r *Rack) Overlapped() []netip.Addr {
+	defer r.lock()()
+	return slices.Clone(r.overlapped)
 }

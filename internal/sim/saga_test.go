@@ -39,6 +39,7 @@ func TestAHungDetachStopsTrafficAndRunsTwiceIfRepeated(t *testing.T) {
 	f.rack.ResetStats()
 	go func() { results <- errOf(f.detachIP("ip")) }()
 	eventually(t, "a second saga", func() bool { return f.rack.Calls("floating_ip_detach") == 1 })
+	eventually(t, "both to be counted", func() bool { return len(f.rack.Overlapped()) == 2 })
 	equal(t, len(results), 0)
 	f.ok(f.rack.SetSledUnreachable("a", false))
 	f.ok(errors.Join(<-results, <-results))

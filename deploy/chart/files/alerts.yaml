@@ -75,6 +75,14 @@ groups:
           summary: More than a fifth of the calls to Oxide fail.
           runbook: Run doctor, which tests DNS, TLS and the API from the pod. A 507 means an address pool is empty.
 
+      - alert: OxideRackTooNew
+        expr: sum(rate(oxide_api_requests_total{job="oxide-ccm", code="406"}[30m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The rack has instances that this release cannot read, so it notices a stopped instance later.
+          runbook: Upgrade the CCM.
+
       # Also catches a lost project role, which Oxide reports as 404.
       - alert: OxideInventoryStale
         expr: |
@@ -192,7 +200,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Addresses that Oxide will not detach from their holder: {{ $value }}."
-          runbook: Stop the failed instance that the AddressStuck event names, or set loadBalancer.fenceFailedHolder.
+          runbook: Read the AddressStuck event. Stop a failed instance, or set loadBalancer.fenceFailedHolder. An unreachable sled needs the rack's operator.
 
   - name: oxide-ccm-network
     rules:

@@ -88,6 +88,9 @@ spec:
                 secretKeyRef: {name: {{ quote $.Values.credentialsSecret }}, key: oxide-{{ $key }}}
             {{- end }}
             {{- end }}
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
             - name: OXIDE_TOKEN_FILE
               value: {{ $oxide.tokenFile | default "/etc/oxide-ccm/credentials/oxide-token" | quote }}
             {{- if .Values.apiServer.host }}

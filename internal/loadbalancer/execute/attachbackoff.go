@@ -12,6 +12,8 @@ import (
 const (
 	firstAttachBackoff = 20 * time.Second
 	lastAttachBackoff  = 10 * time.Minute
+	// hungAttachBackoff is the least after an attach that hung, since another try would leave an address dark for a minute.
+	hungAttachBackoff = 4 * time.Minute
 	// retryWindow is time enough, once a back-off has ended, for a pass to try the Node again.
 	retryWindow = 10 * time.Second
 )
@@ -44,6 +46,13 @@ func (b *attachBackoff) refused(r refusal) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.extend(r)
+}
+
+// hung blames a Node at once: it is the sled that does not answer.
+func (b *attachBackoff) hung(node string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.until[refusal{node: node}] = time.Now().Add(max(hungAttachBackoff, b.durations.When(refusal{node: node})))
 }
 
 func (b *attachBackoff) extend(r refusal) {

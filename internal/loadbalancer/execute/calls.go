@@ -2,16 +2,11 @@ package execute
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/oxidecomputer/oxide.go/oxide"
-
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
-	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 // The calls on one address. Each keeps the address cache true, whatever its outcome.
@@ -47,49 +42,6 @@ func (e *Executor) setDescription(ctx context.Context, a *addresses.Address, des
 		e.Addresses.Edit(a.ID, func(a *oxideapi.Address) { a.Description = written.Description })
 	}
 	return err
-}
-
-func (e *Executor) detach(ctx context.Context, api *oxideapi.Client, a *addresses.Address) error {
-	err := api.Addresses(a.Kind).Detach(ctx, a.ID)
-	if err == nil {
-		e.Addresses.Edit(a.ID, func(a *oxideapi.Address) { a.InstanceID = "" })
-		return nil
-	}
-	if !oxideapi.IsRefused(err) {
-		return fmt.Errorf("detaching %s: %w", a.IP, err)
-	}
-	state, reason := "in an unknown state", reasons.StuckOnBusyInstance
-	if holder, _ := e.Inventory.Read(ctx, a.InstanceID); holder != nil {
-		state = fmt.Sprintf("%s, which is %s", holder.Name, holder.RunState)
-		if holder.RunState == oxide.InstanceStateFailed {
-			reason = reasons.StuckOnFailedInstance
-		}
-	}
-	warning := reason.Warningf("Oxide will not detach %s from instance %s: %v", a.IP, state, err)
-	return plan.StuckError{Warning: warning, InstanceID: a.InstanceID}
-}
-
-func (e *Executor) attach(ctx context.Context, api *oxideapi.Client, a *addresses.Address, to *plan.Node) error {
-	err := api.Addresses(a.Kind).Attach(ctx, a.ID, to.Instance.Id)
-	if err == nil {
-		e.Addresses.Edit(a.ID, func(a *oxideapi.Address) { a.InstanceID = to.Instance.Id })
-		e.attachBackoff.accepted(to.Name, a.ID)
-		return nil
-	}
-	now, readErr := e.reread(ctx, api, a)
-	switch {
-	case errors.Is(readErr, errOutdated):
-		return errOutdated
-	case readErr != nil:
-	case now.InstanceID == to.Instance.Id && oxideapi.IsAmbiguous(err):
-		// Only the reply was lost.
-		return nil
-	case now.InstanceID != "":
-		return errOutdated
-	case oxideapi.IsRefused(err) || oxideapi.IsNotFound(err):
-		e.attachBackoff.refused(refusal{to.Name, a.ID})
-	}
-	return fmt.Errorf("attaching %s to Node %s: %w", a.IP, to.Name, err)
 }
 
 func (e *Executor) delete(ctx context.Context, a *addresses.Address) error {

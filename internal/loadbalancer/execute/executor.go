@@ -51,6 +51,9 @@ type Executor struct {
 	jobs          *jobs
 	statuses      *statusWriter
 	attachBackoff *attachBackoff
+	sagas         *sagaLog
+	// startedAt is when this process began to act. An earlier leader's calls may outlast that.
+	startedAt time.Time
 	// ephemeralIPs maps an instance's ID to those that a move has found on it.
 	ephemeralIPs *cache.Expiring
 	poolLookups  singleflight.Group
@@ -65,7 +68,7 @@ type Executor struct {
 func New(d Dependencies) *Executor {
 	return &Executor{
 		Dependencies: d, jobs: newJobs(d.Wake), statuses: newStatusWriter(d.Client, d.Services), attachBackoff: newAttachBackoff(),
-		ephemeralIPs: cache.NewExpiring(), upkeepWrites: semaphore.NewWeighted(int64(max(1, d.MaxUpkeepWrites))),
+		sagas: newSagaLog(d.Wake), ephemeralIPs: cache.NewExpiring(), upkeepWrites: semaphore.NewWeighted(int64(max(1, d.MaxUpkeepWrites))),
 	}
 }
 
@@ -84,6 +87,11 @@ func (e *Executor) AttachRefusals() (forAll sets.Set[string], byAddress map[stri
 	return sets.New(byAddress[""]...), byAddress
 }
 
+// Sagas returns the attaches and detaches in flight, by the address's ID, and the instances whose auto-restart one may have broken.
+func (e *Executor) Sagas() (map[string]plan.Transition, map[string]plan.RestartWatch) {
+	return e.sagas.snapshot()
+}
+
 // EphemeralIPs returns those that a recent move found on the instance.
 func (e *Executor) EphemeralIPs(instanceID string) []netip.Addr {
 	// Each pass asks of every Node, and Get allocates.
@@ -97,6 +105,9 @@ func (e *Executor) EphemeralIPs(instanceID string) []netip.Addr {
 
 // Start starts the Result's Actions, and forgets the jobs that it no longer wants.
 func (e *Executor) Start(ctx context.Context, result plan.Result) {
+	if e.startedAt.IsZero() {
+		e.startedAt = time.Now()
+	}
 	for _, action := range result.Actions {
 		e.jobs.start(action, func() error { return e.run(ctx, action) })
 	}
@@ -129,6 +140,8 @@ func (e *Executor) run(ctx context.Context, action plan.Action) error {
 		return e.restart(ctx, action)
 	case plan.CancelRestart:
 		return e.cancelRestart(ctx, action.Node)
+	case plan.RecordWatch:
+		return e.recordWatch(ctx, action)
 	case plan.AddFinalizer:
 		return e.addFinalizer(ctx, action.Service)
 	case plan.RemoveFinalizer:

@@ -47,7 +47,7 @@ func (e *Executor) restart(ctx context.Context, action plan.Restart) error {
 		e.Events.Warn(n.Node, reasons.RestartUnproven.Warningf("Instance %s is not started, since nothing shows that the CCM stopped it", instance.Name))
 	default:
 		if err := e.API.StartInstance(ctx, instance.Id); err != nil {
-			return fmt.Errorf("starting fenced instance %s: %w", instance.Name, err)
+			return fmt.Errorf("starting instance %s: %w", instance.Name, err)
 		}
 		e.Events.Note(n.Node, reasons.HolderRestarted, fmt.Sprintf("Started instance %s again, now that its addresses have left", instance.Name))
 	}
@@ -65,12 +65,36 @@ func (e *Executor) cancelRestart(ctx context.Context, n *plan.Node) error {
 	return e.recordRestart(ctx, n, "")
 }
 
-func (e *Executor) recordRestart(ctx context.Context, n *plan.Node, instanceID string) error {
-	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
-	defer cancel()
+// recordWatch writes or removes the Node's RestartWatchLabel, or replaces that with the record that asks for a start.
+func (e *Executor) recordWatch(ctx context.Context, action plan.RecordWatch) error {
+	n := action.Node
 	var patch kube.NodePatch
+	if action.Broken {
+		patch = restartPatch(n, n.Instance.Id)
+	}
+	patch.Labels.Set(n.Labels, plan.RestartWatchLabel, action.Label)
+	if err := e.patchNode(ctx, n, patch); err != nil || !action.Broken {
+		return err
+	}
+	e.sagas.forgetWatch(n.Instance.Id)
+	e.Events.Note(n.Node, reasons.RestartInterrupted, fmt.Sprintf("An attach or a detach made the auto-restart of instance %s fail, so it will be started", n.Instance.Name))
+	return nil
+}
+
+func (e *Executor) recordRestart(ctx context.Context, n *plan.Node, instanceID string) error {
+	return e.patchNode(ctx, n, restartPatch(n, instanceID))
+}
+
+// restartPatch records that the instance is owed a start or, with no ID, that none is.
+func restartPatch(n *plan.Node, instanceID string) (patch kube.NodePatch) {
 	patch.Annotations.Set(n.Annotations, plan.RestartAnnotation, instanceID)
 	patch.Labels.Set(n.Labels, plan.RestartLabel, instanceID)
+	return patch
+}
+
+func (e *Executor) patchNode(ctx context.Context, n *plan.Node, patch kube.NodePatch) error {
+	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
+	defer cancel()
 	_, err := patch.Apply(ctx, e.Client, n.Node)
 	return err
 }

@@ -56,6 +56,9 @@ func (mv *mover) move(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := mv.confirmHolder(ctx); err != nil {
+		return err
+	}
 	if len(mv.Detach) > 0 {
 		// This write proves that the status can follow the address. Without it, an API server outage
 		// would leave the address on a Node where kube-proxy does not expect it.
@@ -79,6 +82,16 @@ func (mv *mover) move(ctx context.Context) error {
 		mv.report()
 	}
 	return errors.Join(err, statusErr)
+}
+
+// confirmHolder checks the addresses that seem to be on the Target already, before a status says that they are.
+func (mv *mover) confirmHolder(ctx context.Context) error {
+	return inParallel(len(mv.Addresses), func(i int) error {
+		if a := mv.Addresses[i]; mv.Target.Holds(a) {
+			return mv.executor.confirmAttached(ctx, a)
+		}
+		return nil
+	})
 }
 
 // check reads the addresses and the Target afresh. A detach takes an address from whoever
@@ -151,7 +164,7 @@ func (mv *mover) moveAddress(ctx context.Context, i int) error {
 		mv.addresses[i] = &moved
 	}
 	if slices.Contains(mv.Detach, mv.Addresses[i]) && mv.addresses[i].InstanceID != "" {
-		if err := mv.executor.detach(ctx, mv.api, mv.addresses[i]); err != nil {
+		if err := mv.executor.detach(ctx, mv.api, mv.addresses[i], mv.Planned); err != nil {
 			return err
 		}
 		nowOn("")

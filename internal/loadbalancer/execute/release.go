@@ -33,7 +33,7 @@ func (e *Executor) release(ctx context.Context, r plan.Release) error {
 		}
 	}
 	if a.InstanceID != "" {
-		if err := e.detach(ctx, e.API, a); err != nil {
+		if err := e.detach(ctx, e.API, a, false); err != nil {
 			return err
 		}
 	}

@@ -168,7 +168,7 @@ func (p *placer) best(g *groupState, names []string) (name string, nodeGrade gra
 // choose returns the best destination of a better grade than toBeat, and notes what ruled others out.
 func (p *placer) choose(g *groupState, holder string, toBeat grade) (chosen string) {
 	from := p.nodes[holder]
-	var best [6]int64
+	var best [7]int64
 	salt := crc32.ChecksumIEEE([]byte(g.ID))
 	for i := range p.all {
 		node := &p.all[i]
@@ -188,6 +188,7 @@ func (p *placer) choose(g *groupState, holder string, toBeat grade) (chosen stri
 			int64(nodeGrade),
 			// A Node that is in the status already finishes a move that was begun.
 			bit(!slices.Contains(g.nodes, node.Name)),
+			bit(node.RunsLeader),
 			int64(len(p.groupsOn[node.Name])),
 			// A rollout has finished with the Node that came last, so the address will not have to move again.
 			-node.AvailableSince.Unix(),

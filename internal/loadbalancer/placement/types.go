@@ -67,6 +67,8 @@ type Node struct {
 	LeaseOverdue bool
 	// AttachBackoff means that Oxide recently refused to attach an address to it. No working address is detached to try again.
 	AttachBackoff bool
+	// RunsLeader means that its death would stop failover until there is a new leader, and that a move to or from it cuts our own calls.
+	RunsLeader bool
 	// Families are those of its primary NIC.
 	Families Families
 	// NATRoom and RoutedRoom are how many more floating IPs and external subnets it can take.

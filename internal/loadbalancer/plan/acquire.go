@@ -49,7 +49,9 @@ func (c *cluster) mayBeMeantToStayPrivate(g *matchedGroup) bool {
 
 // allocate returns the step that makes a new address, the lookups that must come first, or why there can be none.
 func (m matcher) allocate(g *matchedGroup, d desiredAddress) ([]Step, *reasons.Warning) {
-	step := Allocate{Kind: d.kind, Allocation: oxideapi.Allocation{Description: m.newMark(g.serviceGroup).String(), IP: d.ip, Pool: d.pool, Version: d.family}}
+	mark := m.newMark(g.serviceGroup)
+	mark.Pool = d.hiddenPool
+	step := Allocate{Kind: d.kind, Allocation: oxideapi.Allocation{Description: mark.String(), IP: d.ip, Pool: d.pool, Version: d.family}}
 	if d.anyWillDo() {
 		if key := g.lead.request.ExcusedKey; key != "" {
 			return nil, new(reasons.ForeignAnnotation.Warningf("%s is another provider's, and none of our annotations chooses the IP%s address", key, d.family))

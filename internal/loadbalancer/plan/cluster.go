@@ -17,12 +17,13 @@ import (
 
 // cluster is a Snapshot, parsed and indexed. The stages only read it, except that they add warnings.
 type cluster struct {
-	settings  config.LoadBalancer
-	id        string
-	now       time.Time
-	nodes     nodeIndex
-	addresses addresses.Snapshot
-	refusedBy map[string][]string
+	settings    config.LoadBalancer
+	id          string
+	now         time.Time
+	nodes       nodeIndex
+	addresses   addresses.Snapshot
+	refusedBy   map[string][]string
+	transitions map[string]Transition
 	// live are the Services that we serve, and deleting those that wait for us to release their
 	// addresses, having been deleted or changed in type. Both are oldest first.
 	live, deleting []*service
@@ -40,7 +41,7 @@ type cluster struct {
 func readCluster(snapshot Snapshot, memory Memory, now time.Time) *cluster {
 	c := &cluster{
 		settings: snapshot.Settings, id: snapshot.ClusterID, now: now, nodes: indexNodes(snapshot.Nodes, memory.drainedAt),
-		addresses: snapshot.Addresses, refusedBy: snapshot.RefusedBy, publishers: map[*addresses.Address][]*service{},
+		addresses: snapshot.Addresses, refusedBy: snapshot.RefusedBy, transitions: snapshot.Transitions, publishers: map[*addresses.Address][]*service{},
 		deletingByOwner: map[ownership.Owner][]*service{}, warnings: map[*service][]reasons.Warning{},
 	}
 	for _, object := range slices.SortedFunc(slices.Values(snapshot.Services), oldestFirst) {

@@ -122,6 +122,8 @@ func (s *scene) describeAction(action Action) (lines []string) {
 		}
 	case CancelRestart:
 		line = "cancel the restart of " + action.Node.Name
+	case RecordWatch:
+		line = fmt.Sprintf("watch %s: %q, broken: %t", action.Node.Name, action.Label, action.Broken)
 	case AddFinalizer:
 		line = "add the finalizer to " + action.Service.Name
 	case RemoveFinalizer:

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -21,6 +22,8 @@ type desiredAddress struct {
 	ip           netip.Addr
 	pool, poolID string
 	named        *addresses.Address
+	// hiddenPool is the pool, if the token cannot view it. poolID is then empty until we have allocated from it.
+	hiddenPool string
 }
 
 func (d desiredAddress) anyWillDo() bool { return !d.ip.IsValid() && d.pool == "" && d.named == nil }
@@ -37,7 +40,7 @@ func (d desiredAddress) satisfiedBy(a *addresses.Address) bool {
 		// A Service that stops naming a borrowed address gives it back. Sharers keep it when the one that named it goes.
 		return false
 	}
-	return d.pool == "" || a.PoolID == d.poolID
+	return d.pool == "" || d.pool == a.Mark.Pool || d.pool == a.PoolID || (d.poolID != "" && d.poolID == a.PoolID)
 }
 
 // desiredAddresses returns one for each of the Source's families.
@@ -47,13 +50,17 @@ func (c *cluster) desiredAddresses(source request.Source) (desired []desiredAddr
 	for _, ip := range source.IPs {
 		specific = append(specific, desiredAddress{family: oxideapi.FamilyOf(ip), ip: ip})
 	}
-	for _, name := range source.Pools {
+	for i, name := range source.Pools {
 		key := addresses.PoolKey{Kind: source.Kind, NameOrID: name}
 		switch pool, known := c.addresses.Pools[key]; {
 		case !known:
 			lookups = append(lookups, FindPool{key})
 		case pool.Multicast:
 			return nil, nil, fmt.Errorf("%s is a multicast pool", name)
+		case pool.Hidden:
+			// Its family cannot be read either, so the pools are taken to be in the order of the families.
+			family := cmp.Or(pool.Version, source.Families[min(i, len(source.Families)-1)])
+			specific = append(specific, desiredAddress{family: family, pool: name, poolID: pool.ID, hiddenPool: name})
 		default:
 			specific = append(specific, desiredAddress{family: pool.Version, pool: name, poolID: pool.ID})
 		}

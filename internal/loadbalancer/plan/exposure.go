@@ -20,7 +20,10 @@ func (c *cluster) holders(g *placedGroup) (holders []*Node) {
 	}
 	if len(g.current) > 0 {
 		for _, a := range g.allAddresses() {
-			add(c.holderOf(a))
+			// A replaced address may live on in the status of a former sharer alone.
+			if slices.Contains(g.current, a) || g.publishes(a) {
+				add(c.holderOf(a))
+			}
 		}
 	} else {
 		// An address that is not the group's own, such as one that lost its mark, still brings

@@ -22,7 +22,7 @@ const (
 // Fence stops a failed instance, which is the only way to make Oxide free its addresses.
 type Fence struct{ Node *Node }
 
-// Restart starts a fenced instance again if it is stopped, and then removes its RestartAnnotation and RestartLabel.
+// Restart starts an instance that we fenced, or whose auto-restart we broke, if it is stopped, and then removes its RestartAnnotation and RestartLabel.
 type Restart struct {
 	Node *Node
 	// Unproven means that the stop was not ours, so the instance is not started.

@@ -25,7 +25,7 @@ func (c *cluster) markFor(g *serviceGroup, a *addresses.Address) ownership.Addre
 // updatedMark brings a mark up to date. named says that floating-ip-name names the address.
 func (c *cluster) updatedMark(g *serviceGroup, old ownership.AddressMark, named bool) ownership.AddressMark {
 	mark := ownership.AddressMark{
-		ClusterID: c.id, Owner: g.owner, Borrowed: old.Borrowed,
+		ClusterID: c.id, Owner: g.owner, Borrowed: old.Borrowed, Pool: old.Pool,
 		Class: g.anyMember(func(s *service) bool { return s.Spec.LoadBalancerClass != nil }),
 	}
 	for _, s := range g.members {

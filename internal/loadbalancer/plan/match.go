@@ -137,7 +137,8 @@ func (m matcher) use(g *matchedGroup, a *addresses.Address, d desiredAddress) {
 	if g.current = append(g.current, a); g.canDoWithout(d) {
 		g.optional = a
 	}
-	if mark := m.markFor(g.serviceGroup, a); mark != a.Mark {
+	mark := m.markFor(g.serviceGroup, a)
+	if mark.Pool = cmp.Or(d.hiddenPool, mark.Pool); mark != a.Mark {
 		g.steps = append(g.steps, SetMark{a, mark})
 	}
 }

@@ -75,7 +75,7 @@ func (c *cluster) moveFor(g *placedGroup) Move {
 
 // targetTakes reports that the address is not on the Target, and can be attached there.
 func (m Move) targetTakes(a *addresses.Address) bool {
-	if m.Target == nil || m.Target.holds(a) {
+	if m.Target == nil || m.Target.Holds(a) {
 		return false
 	}
 	// A holder that is kept only because no other Node will do may be unable to take more.
@@ -121,7 +121,7 @@ func (m Move) Status(i int, now []*addresses.Address, withTarget bool) Ingress {
 	var nodes []*Node
 	for _, a := range g.sortedByFamily(g.addressesOf(member, now), contested) {
 		// The old address stays in the status until its replacement has reached the Target.
-		if old := m.stillServing(member, a.Family()); old != nil && m.Target != nil && !m.Target.holds(a) {
+		if old := m.stillServing(member, a.Family()); old != nil && m.Target != nil && !m.Target.Holds(a) {
 			a = old
 		}
 		if !m.publishes(member, a) {

@@ -101,8 +101,8 @@ func (n *Node) privateIP(family oxide.IpVersion) (netip.Addr, bool) {
 
 func (n *Node) hasIPv6() bool { return slices.ContainsFunc(n.privateIPs(), netip.Addr.Is6) }
 
-// holds reports that the address is attached to the Node, which may be nil.
-func (n *Node) holds(a *addresses.Address) bool {
+// Holds reports that the address is attached to the Node, which may be nil.
+func (n *Node) Holds(a *addresses.Address) bool {
 	return n != nil && n.Instance != nil && a.InstanceID == n.Instance.Id
 }
 

@@ -75,7 +75,7 @@ func (g *placedGroup) lacksWorkingNode() bool {
 // holderServesRequired reports that the group gains by parking even on a poor holder: that could not serve the parked address anyway.
 func (c *cluster) holderServesRequired(g *placedGroup) bool {
 	n := c.nodes.byName[g.decision.Node]
-	return n != nil && !n.fault.Dead() && !slices.ContainsFunc(g.parked, n.holds)
+	return n != nil && !n.fault.Dead() && !slices.ContainsFunc(g.parked, n.Holds)
 }
 
 func (g *placedGroup) parkOptionalAddress() bool {

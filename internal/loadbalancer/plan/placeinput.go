@@ -51,11 +51,11 @@ func (c *cluster) placementNodes(groups []*placedGroup) []placement.Node {
 		loads[a.InstanceID] = l
 	}
 
-	nodes := make([]placement.Node, 0, len(c.nodes.all))
+	nodes, hanging := make([]placement.Node, 0, len(c.nodes.all)), c.hangingInstances()
 	for _, n := range c.nodes.all {
 		node := placement.Node{
 			Name: n.Name, Labels: n.Labels, Fault: n.fault, LeaseOverdue: n.LeaseOverdue, AttachBackoff: n.AttachBackoff, PortUsers: c.ports.byNode[n.Name],
-			CreatedAt: n.CreationTimestamp.Time, ReadyChangedAt: kube.Condition(n.Node, corev1.NodeReady).LastTransitionTime.Time,
+			RunsLeader: n.RunsLeader, CreatedAt: n.CreationTimestamp.Time, ReadyChangedAt: kube.Condition(n.Node, corev1.NodeReady).LastTransitionTime.Time,
 		}
 		node.AvailableSince = slices.MaxFunc([]time.Time{node.CreatedAt, node.ReadyChangedAt, n.drainedAt}, time.Time.Compare)
 		if n.Instance != nil {
@@ -66,6 +66,7 @@ func (c *cluster) placementNodes(groups []*placedGroup) []placement.Node {
 			for _, ip := range n.privateIPs() {
 				node.Families |= placement.FamilyOf(ip)
 			}
+			node.AttachBackoff = node.AttachBackoff || hanging.Has(n.Instance.Id)
 			node.InTransition = n.Instance.RunState != oxide.InstanceStateRunning
 			node.NATRoom, node.RoutedRoom, node.PublicIPs = n.FloatingIPRoom(l.floatingIPs+len(ephemeral)), maxExternalSubnets-l.subnets, l.public
 			for _, ip := range ephemeral {

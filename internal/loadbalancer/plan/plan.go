@@ -42,6 +42,7 @@ func Plan(snapshot Snapshot, memory Memory, now time.Time) Result {
 	s.warnOfDuplicates()
 	for _, n := range c.nodes.all {
 		s.scheduleFencing(n)
+		s.scheduleRestartWatch(n)
 	}
 	s.scheduleFinalizerRemoval(groups, releases)
 	return s.result(placed, unused)

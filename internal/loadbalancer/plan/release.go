@@ -186,5 +186,5 @@ func (s *scheduler) scheduleRelease(r Release) {
 	if s.jobs[moveKey(r.Owner)].Running {
 		return
 	}
-	s.reportError(s.want(r), r.givenUpBy...)
+	s.reportError(s.hungCall([]*addresses.Address{r.Address}, s.want(r)), r.givenUpBy...)
 }

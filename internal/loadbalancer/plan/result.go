@@ -58,7 +58,7 @@ func (c *cluster) nodesToWatch(groups []*placedGroup) sets.Set[string] {
 		}
 	}
 	for _, n := range c.nodes.all {
-		if n.awaitsRestart() {
+		if n.awaitsRestart() || n.isWatched() {
 			watch(n)
 		}
 	}

@@ -125,7 +125,7 @@ func (s *scheduler) scheduleMove(m Move) {
 	}
 	if job.Running {
 		s.kept.Insert(m.Job())
-		s.reportError(job.Err, members...)
+		s.reportError(s.hungCall(m.Addresses, job.Err), members...)
 		return
 	}
 	if !m.callsOxide() && m.statusesWritten(false) {

@@ -28,13 +28,17 @@ type scheduler struct {
 	wakeAt        time.Time
 	nodeWarnings  map[*corev1.Node]reasons.Warning
 
-	// beingEmptied has the IDs of the instances that an address is waiting to leave, and stuckOn those
+	// beingEmptied has the IDs of the instances that an address is waiting to leave or is in transition on, and stuckOn those
 	// from which Oxide refuses to detach it.
 	beingEmptied, stuckOn sets.Set[string]
 	stuckAddresses        int
 }
 
 func newScheduler(c *cluster, snapshot Snapshot, memory Memory) *scheduler {
+	busy := sets.New[string]()
+	for _, transition := range c.transitions {
+		busy.Insert(transition.InstanceID)
+	}
 	return &scheduler{
 		cluster: c, startedAt: snapshot.StartedAt, hostPortsUnread: snapshot.HostPortsUnread,
 		jobs: snapshot.Jobs, deletedInstances: snapshot.DeletedInstances, lastMemory: memory,
@@ -43,7 +47,7 @@ func newScheduler(c *cluster, snapshot Snapshot, memory Memory) *scheduler {
 			moves: map[ownership.Owner]moveMemory{}, deletionSeenAt: map[types.UID]time.Time{}, fencingEndedAt: map[string]time.Time{},
 			drainedAt: c.nodes.drainTimes(c.now), conditionStaleSince: map[types.UID]time.Time{},
 		},
-		beingEmptied: sets.New[string](), stuckOn: sets.New[string](),
+		beingEmptied: busy, stuckOn: sets.New[string](),
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 )
 
 func TestSharing(t *testing.T) {
@@ -87,4 +89,18 @@ func TestSharing(t *testing.T) {
 			},
 			andBoth("mark 203.0.113.1: " + frontMark)},
 	}.check(t)
+}
+
+func TestAFormerSharersHolderIsNotOpenedForTheOthers(t *testing.T) {
+	s := newScene()
+	s.nodes("a", "b")
+	dns, web, old := s.sharers("a")
+	dns.Annotations[request.AnnotationAddress] = "203.0.113.2"
+	web.Annotations[request.AnnotationAddress] = old.IP.String()
+	s.publish(dns, s.floatingIP(old.Description, "b"), "b")
+	for _, exposure := range Plan(s.snapshot(epoch), Memory{}, noon).Exposures {
+		if exposure.Service == dns && (len(exposure.Holders) != 1 || exposure.Holders[0].InstanceName != "b") {
+			t.Errorf("dns is opened on %v", exposure.Holders)
+		}
+	}
 }

@@ -42,6 +42,8 @@ type Snapshot struct {
 
 	// Jobs are those that are running, and those whose last try failed.
 	Jobs map[JobKey]Job
+	// Transitions are the attaches and detaches in flight, by the address's ID.
+	Transitions map[string]Transition
 	// RefusedBy maps an address's ID to the Nodes to which Oxide recently refused to attach it.
 	RefusedBy map[string][]string
 }
@@ -61,6 +63,10 @@ type Node struct {
 	LeaseRenewedAt time.Time
 	// AttachBackoff means that Oxide recently refused to attach an address to it, and that the address was not at fault.
 	AttachBackoff bool
+	// RestartWatch, unless it is the zero value, is from a call that this process made on its instance.
+	RestartWatch RestartWatch
+	// RunsLeader means that this process runs on it.
+	RunsLeader bool
 	// EphemeralIPs are those that a recent move found on its instance. Its status may not have them.
 	EphemeralIPs []netip.Addr
 

@@ -117,7 +117,7 @@ func (c *cluster) judge(g *placedGroup, s *service) ServiceResult {
 
 // reaches reports that traffic to an address in the Service's status gets to one of its pods.
 func (c *cluster) reaches(a *addresses.Address, s *service) bool {
-	if !c.canDeliver(a, s) {
+	if _, inFlight := c.transitions[a.ID]; inFlight || !c.canDeliver(a, s) {
 		return false
 	}
 	// kube-proxy serves a floating IP only at the private addresses in the status.

@@ -138,6 +138,6 @@ func (c *cluster) statusWithoutAddress(s *service, groups grouping) Ingress {
 		return !s.mayHaveOwned(a) || (a.Kind == oxideapi.ExternalSubnet && groups.byOwner[a.Mark.Owner].takesPortOf(s))
 	})
 	return filterStatus(s, func(ip netip.Addr) bool {
-		return slices.ContainsFunc(stillUsable, func(a *addresses.Address) bool { return a.IP == ip || c.nodes.byPrivateIP[ip].holds(a) })
+		return slices.ContainsFunc(stillUsable, func(a *addresses.Address) bool { return a.IP == ip || c.nodes.byPrivateIP[ip].Holds(a) })
 	})
 }
