@@ -33,6 +33,7 @@ func TestCluster(t *testing.T) {
 	s.run(t, "doctor runs in the pod", s.doctorRunsInPod)
 	s.run(t, "the token rotates with no restart", s.tokenRotates)
 	s.run(t, "a port is closed, opened and limited to a source range", s.firewallFollowsService)
+	s.run(t, "the CCM survives the writes that cut its own connections", s.ownWritesCutNoCall)
 	s.run(t, "a drain loses only the detach-to-attach gap", s.drainLosesOnlyTheGap)
 	s.run(t, "traffic returns after the holder is killed", s.holderIsKilled)
 	s.run(t, "traffic returns after the holder that ran the leader is killed", s.leadingHolderIsKilled)

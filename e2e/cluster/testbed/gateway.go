@@ -5,11 +5,14 @@ package testbed
 import (
 	"context"
 	_ "embed"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
 	"text/template"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
@@ -20,13 +23,16 @@ var gatewayTemplate string
 var gatewayRuleset = template.Must(template.New("gateway").Funcs(template.FuncMap{"node": nodeNumber}).Parse(gatewayTemplate))
 
 // Gateway is the rack's data plane: it applies the simulator's attachments and firewall to the
-// packets from outside.
+// packets from outside. It also loses the Nodes' own connections when a rack would.
 type Gateway struct {
 	rack *sim.Rack
 
 	mu      sync.Mutex
 	applied string
 	outages outageLog
+	// firewallWrites and natChanges, which is by the Node's number, count what has cleared flows so far.
+	firewallWrites uint16
+	natChanges     [nodeCount + 1]uint16
 }
 
 func startGateway(t *testing.T, rack *sim.Rack) *Gateway {
@@ -37,7 +43,14 @@ func startGateway(t *testing.T, rack *sim.Rack) *Gateway {
 		}
 	}
 	// As on a rack, a write is in force by the time it is answered.
-	rack.Inject(sim.Fault{Match: sim.Call.IsWrite, After: func(sim.Call) { follow() }})
+	rack.Inject(sim.Fault{Match: sim.Call.IsWrite, After: func(call sim.Call) {
+		if call.Operation == "vpc_firewall_rules_update" && call.Applied {
+			g.mu.Lock()
+			g.firewallWrites++
+			g.mu.Unlock()
+		}
+		follow()
+	}})
 
 	changes, unsubscribe := rack.Subscribe()
 	done := make(chan struct{})
@@ -64,15 +77,24 @@ func (g *Gateway) catchUp() error {
 	defer g.mu.Unlock()
 	type firewall struct {
 		Node  int
+		IP    netip.Addr
 		Rules []string
+		// FlowMark changes with each firewall write, and its upper half, NATMark, with each attach or detach on the Node.
+		NATMark, FlowMark uint32
 	}
 	state := struct {
 		Forwards  []sim.Forward
 		Firewalls []firewall
-	}{Forwards: g.rack.Forwards()}
+		OxideIP   string
+	}{Forwards: g.rack.Forwards(), OxideIP: oxideIP}
+	for forward := range sets.New(state.Forwards...).SymmetricDifference(sets.New(g.outages.forwards...)) {
+		g.natChanges[nodeNumber(forward.Private)]++
+	}
 	for _, instance := range g.rack.Instances() {
+		ip := instance.PrivateIP(sim.V4)
+		natMark := uint32(g.natChanges[nodeNumber(ip)]+1) << 16
 		state.Firewalls = append(state.Firewalls,
-			firewall{nodeNumber(instance.PrivateIP(sim.V4)), nftRules(g.rack.InboundRules(instance.ID))})
+			firewall{nodeNumber(ip), ip, nftRules(g.rack.InboundRules(instance.ID)), natMark, natMark | uint32(g.firewallWrites)})
 	}
 	var ruleset strings.Builder
 	if err := gatewayRuleset.Execute(&ruleset, state); err != nil {

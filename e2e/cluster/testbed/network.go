@@ -13,8 +13,11 @@ import (
 
 // The addresses here must agree with the two scripts.
 
-// ControlPlaneIP is the address of the API server, the simulator and this process.
+// ControlPlaneIP is the address of the API server and this process.
 const ControlPlaneIP = "172.30.0.2"
+
+// oxideIP is that of Oxide's API. As on a rack it is outside the VPC, so calls to it pass through the gateway.
+const oxideIP = "192.0.2.100"
 
 const nodeCount = 3
 

@@ -30,6 +30,7 @@ done
 ip -n client -batch - <<END
 address add 192.0.2.10/24 dev eth0
 address add 192.0.2.20/24 dev eth0
+address add 192.0.2.100/24 dev eth0
 link set eth0 up
 route add 198.51.100.0/24 via 192.0.2.1
 route add 203.0.113.0/24 via 192.0.2.1

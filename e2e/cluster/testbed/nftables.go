@@ -10,8 +10,13 @@ import (
 )
 
 // Firewalled counts the packets that the VPC firewall has refused.
-func (g *Gateway) Firewalled() (packets int, err error) {
-	listing, err := nft("", "list", "counter", "ip", "oxide", "firewalled")
+func (g *Gateway) Firewalled() (packets int, err error) { return readCounter("firewalled") }
+
+// Cut counts the packets of the Nodes' own connections that were lost to a firewall write, an attach or a detach.
+func (g *Gateway) Cut() (packets int, err error) { return readCounter("cut") }
+
+func readCounter(name string) (packets int, err error) {
+	listing, err := nft("", "list", "counter", "ip", "oxide", name)
 	if err != nil {
 		return 0, err
 	}

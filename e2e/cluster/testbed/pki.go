@@ -47,7 +47,7 @@ func (a *Authority) issue(t *testing.T, user string, groups ...string) keyPair {
 	harness.Must(t, err)
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: user, Organization: groups},
-		IPAddresses: []net.IP{net.ParseIP(ControlPlaneIP), net.ParseIP(apiClusterIP)},
+		IPAddresses: []net.IP{net.ParseIP(ControlPlaneIP), net.ParseIP(apiClusterIP), net.ParseIP(oxideIP)},
 		NotBefore:   a.cert.NotBefore,
 		NotAfter:    a.cert.NotAfter,
 		KeyUsage:    x509.KeyUsageDigitalSignature,

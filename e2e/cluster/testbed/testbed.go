@@ -2,8 +2,8 @@
 
 // Package testbed runs a three-node Kubernetes cluster on a model of an Oxide rack's network.
 //
-//	client --- gateway --- switch --+-- control plane, Oxide simulator and this process
-//	                                +-- node-1, node-2, node-3
+//	clients and Oxide's API --- gateway --- switch --+-- control plane and this process
+//	                                                 +-- node-1, node-2, node-3
 //
 // It must run inside package sandbox, which is also what tears it down.
 package testbed
@@ -72,7 +72,7 @@ func Start(t *testing.T, opts Options) *Cluster {
 
 	buildNetwork(t)
 	c.Rack = sim.New(rackOptions)
-	c.OxideURL = c.Serve(t, c.Rack)
+	c.OxideURL = c.serveOutside(t, c.Rack)
 	t.Cleanup(c.Rack.Close)
 	c.Gateway = startGateway(t, c.Rack)
 	c.startControlPlane(t)
@@ -89,6 +89,21 @@ func (c *Cluster) Serve(t *testing.T, handler http.Handler) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", net.JoinHostPort(ControlPlaneIP, "0"))
 	harness.Must(t, err)
+	return c.serveOn(t, listener, handler)
+}
+
+func (c *Cluster) serveOutside(t *testing.T, handler http.Handler) string {
+	t.Helper()
+	var listener net.Listener
+	harness.Must(t, inNetwork("/run/netns/client", func() (err error) {
+		listener, err = net.Listen("tcp", net.JoinHostPort(oxideIP, "0"))
+		return err
+	}))
+	return c.serveOn(t, listener, handler)
+}
+
+func (c *Cluster) serveOn(t *testing.T, listener net.Listener, handler http.Handler) string {
+	t.Helper()
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}, TLS: c.CA.serverTLS(t)}
 	server.StartTLS()
 	t.Cleanup(server.Close)
