@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -107,6 +108,36 @@ func failover(r *run) {
 		r.cluster.await("a repair", func() bool { return r.servedAwayFrom("", 1) })
 		return start
 	})
+}
+
+const deadEndpoint = "failover-dead-endpoint"
+
+// failoverWithDeadEndpoint stops the holder while the first of the API's three addresses drops all packets.
+func failoverWithDeadEndpoint(r *run) {
+	const trials = 7
+	r.start("")
+	for i := range 2 * trials {
+		r.Join(fmt.Sprint("node-", i))
+	}
+	r.cluster.awaitNodes(2*trials + 1)
+	r.expose(1)
+	r.cluster.awaitServices(1)
+	stopHolder := func() time.Time {
+		start, victim := time.Now(), r.Rack.FloatingIPs()[0].InstanceID
+		harness.Must(r.T, r.Rack.SetState(victim, sim.Stopped))
+		r.cluster.await("a move", func() bool { return r.servedAwayFrom(victim, 1) })
+		return start
+	}
+	r.trials("instance stopped as the endpoint in use dies", trials, func() time.Time {
+		// A new process has all its connections to the first endpoint.
+		r.Endpoints.SetDead(0, false)
+		r.ccm.Restart()
+		r.ccm.WaitWorking().WaitPolls(1)
+		time.Sleep(rand.N(2 * time.Second))
+		r.Endpoints.SetDead(0, true)
+		return stopHolder()
+	})
+	r.trials("instance stopped with the first endpoint dead", trials, stopHolder)
 }
 
 func failoverInBurst(r *run) {

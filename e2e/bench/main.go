@@ -54,6 +54,7 @@ func scenarios() []scenario {
 		{"services-200", []string{ours, tuned}, createServices(200, 50, 1)},
 		{"churn", alone, churn},
 		{"failover", alone, failover},
+		{deadEndpoint, alone, failoverWithDeadEndpoint},
 		{"failover-in-burst", alone, failoverInBurst},
 		{"reactions", alone, reactions},
 		{"rest-300", []string{ours, defaults}, restSmall},

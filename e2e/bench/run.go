@@ -30,7 +30,7 @@ type run struct {
 
 func (r *run) do(ctx context.Context, scenario func(*run)) error {
 	return harness.Run(ctx, func(t harness.T) {
-		r.Env = harness.NewWith(t, harness.Options{Dedicated: true, NoContract: true, Rack: sim.Options{
+		r.Env = harness.NewWith(t, harness.Options{Dedicated: true, NoContract: true, ThreeEndpoints: r.scenario == deadEndpoint, Rack: sim.Options{
 			ReadLatency: 20 * time.Millisecond, WriteLatency: 100 * time.Millisecond, AutoRestartDelay: -1,
 		}})
 		r.cluster = observe(r.Env)

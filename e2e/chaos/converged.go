@@ -54,6 +54,10 @@ func (v *view) converged() string {
 	for _, node := range v.nodes {
 		v.checkNode(node)
 	}
+	for _, instance := range v.instances {
+		// With its Node deleted, there is nowhere to record that it is owed a start.
+		v.expect(!instance.StoppedByBrokenStart || v.nodeOf(instance.ID) == nil, "stopped: a call has left instance %s stopped", instance.Name)
+	}
 	v.checkServices()
 	v.checkLeaks()
 	slices.Sort(v.faults)

@@ -65,21 +65,41 @@ func (s *scene) disturbAccess(d dice) string {
 	return fmt.Sprintf("the token has %s for %v", name, lasts)
 }
 
-// disturbNeighbours upsets what else the CCM depends on: the hook, a sled, or its way to Kubernetes.
+// disturbRack kills one of the API's endpoints, or cuts a sled off. Then the instance's kubelet may go silent, and its VM be lost.
+func (s *scene) disturbRack(d dice) string {
+	lasts, m := pick(d, d.upTo(6*time.Second), time.Minute), pick(d, s.machines[:]...)
+	if d.oneIn(3) || m == nil {
+		// Two that are dead in turn would cost each new connection four seconds, and three all calls.
+		s.Endpoints.SetDead(0, true)
+		s.endAfter(lasts, func() { s.Endpoints.SetDead(0, false) })
+		return fmt.Sprintf("the first endpoint is dead for %v", lasts)
+	}
+	if err := s.Rack.SetSledUnreachable(m.Instance.ID, true); err != nil {
+		return outcome(err, "the sled of %s is unreachable", m.Name)
+	}
+	// This fails if the instance has stopped or gone, which ends the fault anyway.
+	s.endAfter(lasts, func() { _ = s.Rack.SetSledUnreachable(m.Instance.ID, false) })
+	if d.oneIn(2) || s.sledTimeout > convergeWithin {
+		return fmt.Sprintf("the sled of %s is unreachable for %v", m.Name, lasts)
+	}
+	m.crashed = true
+	s.endAfter(notReadyAfter+d.upTo(3*time.Second), func() {
+		m.crashed = false
+		s.T.Logf("%s", outcome(s.Rack.SetState(m.Instance.ID, sim.Failed), "instance %s is found failed", m.Name))
+	})
+	return fmt.Sprintf("the sled of %s dies", m.Name)
+}
+
+// disturbNeighbours upsets what else the CCM depends on: the hook, or its way to Kubernetes.
 func (s *scene) disturbNeighbours(d dice) string {
 	lasts := spell(d)
 	leader, _ := s.roles()
-	switch d.IntN(4) {
+	switch d.IntN(3) {
 	case 0:
 		s.hookFault.Store(pick[int32](d, hookFails, hookHangs, hookBabbles))
 		s.endAfter(lasts, func() { s.hookFault.Store(hookWorks) })
 		return fmt.Sprintf("the hook is broken for %v", lasts)
 	case 1:
-		instance := pick(d, s.Rack.Instances()...)
-		// Either call fails if the instance has stopped or gone, which ends the fault anyway.
-		s.endAfter(lasts, func() { _ = s.Rack.SetSledUnreachable(instance.ID, false) })
-		return outcome(s.Rack.SetSledUnreachable(instance.ID, true), "the sled of %s is unreachable for %v", instance.Name, lasts)
-	case 2:
 		leader.Tap.Cut()
 		s.endAfter(lasts, leader.Tap.Restore)
 		return fmt.Sprintf("the leader is cut off from Kubernetes for %v", lasts)

@@ -31,7 +31,7 @@ var repertoire = slices.Concat(
 	[]step{(*scene).relabelWaiting},
 	slices.Repeat([]step{(*scene).changeAddress}, 2),
 	slices.Repeat([]step{(*scene).disturbOxide}, 3),
-	[]step{(*scene).disturbAccess, (*scene).disturbNeighbours},
+	[]step{(*scene).disturbAccess, (*scene).disturbNeighbours, (*scene).disturbRack},
 )
 
 // round is a spell of changes and faults, then calm. It returns how long the CCM took to converge.
@@ -52,6 +52,9 @@ func (s *scene) round(restartAPIServer bool) time.Duration {
 	}
 	s.calm()
 	took := s.converge()
+	if overlapped := s.Rack.Overlapped(); len(overlapped) > 0 {
+		s.T.Errorf("overlap: %v had a second attach or detach in flight", overlapped)
+	}
 	asked, expired := s.guard.ledger.check()
 	s.T.Logf("addresses deleted: %d on request, %d after their grace; longest untrue condition: %.1f s", asked, expired, s.longestUntruth.Seconds())
 	return took
@@ -91,6 +94,7 @@ func (s *scene) calm() {
 
 // converge returns how long after now the cluster reached a right state that lasted.
 func (s *scene) converge() time.Duration {
+	s.awaitHungCalls()
 	calm := time.Now()
 	since, writes, lacking := calm, s.guard.statusWrites.Load(), ""
 	untrueSince := map[string]time.Time{}
@@ -120,6 +124,17 @@ func (s *scene) converge() time.Duration {
 		s.T.Errorf("late: converged only after %.1f s", took.Seconds())
 	}
 	return took
+}
+
+// awaitHungCalls lets the last fault end: a call to a sled that its instance has since left hangs for its full time.
+func (s *scene) awaitHungCalls() {
+	hung := slices.DeleteFunc(addressesOf(s.Rack), func(a address) bool { return !a.inTransition })
+	for deadline := time.Now().Add(s.sledTimeout); time.Now().Before(deadline); s.sleep(100 * time.Millisecond) {
+		s.tick()
+		if !slices.ContainsFunc(addressesOf(s.Rack), func(a address) bool { return slices.Contains(hung, a) }) {
+			return
+		}
+	}
 }
 
 // over ends a seed at its first failure. A soak is too long to start again, so it goes on.

@@ -22,7 +22,9 @@ type settings struct {
 	firewall, fence, outOfService, restartsAPIServer bool
 	mixPrivateAndPublic                              bool
 	orphanGrace                                      time.Duration
-	gates                                            gates
+	// sledTimeout is how long a call waits for a sled.
+	sledTimeout time.Duration
+	gates       gates
 }
 
 func (c settings) String() string {
@@ -82,8 +84,11 @@ func newScene(t harness.T, seed uint64, soaking bool) *scene {
 	if d.oneIn(2) || soaking {
 		s.orphanGrace = 3 * time.Second
 	}
-	s.Env = harness.NewWith(t, harness.Options{NoContract: true, Rack: sim.Options{
-		Seed: seed, Shuffle: true, IPv6Pool: true, WriteLogLimit: -1, AutoRestartDelay: -1,
+	// A sled is restored when the faults end, so only the shorter wait gets to its rollback.
+	s.sledTimeout = pick(d, 4*time.Second, 4*time.Second, time.Minute)
+	s.Env = harness.NewWith(t, harness.Options{NoContract: true, ThreeEndpoints: true, Rack: sim.Options{
+		Seed: seed, Shuffle: true, IPv6Pool: true, WriteLogLimit: -1,
+		SledTimeout: s.sledTimeout, TransitionTime: pick(d, 200*time.Millisecond, 3*time.Second),
 		ReadLatency: 20 * time.Millisecond, WriteLatency: 100 * time.Millisecond,
 	}})
 	sim.Must(s.Rack.AddIPPool(sim.PoolSpec{Name: ipPool, Ranges: sim.Prefixes("100.64.0.0/22")}))
