@@ -15,7 +15,7 @@ OLDER_KUBERNETES ?= 1.31.4 1.32.3 1.33.4
 .DEFAULT_GOAL := help
 include hack/*.mk
 
-.PHONY: help build demo playground test test-unit test-e2e test-race test-versions
+.PHONY: help build demo playground test test-unit test-e2e test-race test-versions rack-test
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -34,7 +34,7 @@ playground: ## Leave the same running, to try things by hand (NODES=1000 for sca
 test: test-unit test-e2e ## Run the unit and the end-to-end tests
 
 test-unit: ## Run the unit tests with the race detector
-	go test -race $(TESTFLAGS) $$(go list ./... | grep -v '^$(MODULE)/e2e')
+	go test -race $(TESTFLAGS) $$(go list ./... | grep -v '^$(MODULE)/e2e') ./e2e/rack
 
 test-e2e: ## Test the built binary against a real API server (TESTFLAGS='-run Hook' PATIENCE=10s)
 	@hack/kubernetes.sh >/dev/null
@@ -44,6 +44,9 @@ test-e2e: ## Test the built binary against a real API server (TESTFLAGS='-run Ho
 test-race: ## Test Services and the init gate on a binary built with the race detector
 	@hack/kubernetes.sh >/dev/null
 	OXIDE_CCM_RACE=1 $(E2E_TEST) -run "^($$(sed -n 's/^func \(Test[A-Za-z0-9]*\).*/\1/p' $(RACE_TEST_FILES) | paste -s -d '|' -))$$" ./e2e $(RESULTS)
+
+rack-test: ## Check what the CCM assumes against the rack in OXIDE_HOST (ARGS='--instance scratch --yes' to write too)
+	@go run ./e2e/rack $(ARGS)
 
 test-versions: ## Run the end-to-end tests on older Kubernetes releases
 	@set -e; for version in $(OLDER_KUBERNETES); do \
