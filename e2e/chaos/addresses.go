@@ -13,20 +13,19 @@ import (
 // address is a floating IP or an external subnet.
 type address struct {
 	sim.Identity
-	ip           netip.Addr
-	subnet       bool
-	instanceID   string
-	inTransition bool
+	ip         netip.Addr
+	subnet     bool
+	instanceID string
 }
 
 func (a address) String() string { return fmt.Sprintf("%s (%s)", a.ip, a.Name) }
 
 func addressesOf(rack *sim.Rack) (all []address) {
 	for _, ip := range rack.FloatingIPs() {
-		all = append(all, address{ip.Identity, ip.IP, false, ip.InstanceID, ip.InTransition})
+		all = append(all, address{ip.Identity, ip.IP, false, ip.InstanceID})
 	}
 	for _, subnet := range rack.ExternalSubnets() {
-		all = append(all, address{subnet.Identity, subnet.Subnet.Addr(), true, subnet.InstanceID, subnet.InTransition})
+		all = append(all, address{subnet.Identity, subnet.Subnet.Addr(), true, subnet.InstanceID})
 	}
 	return all
 }

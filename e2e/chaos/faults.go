@@ -79,6 +79,7 @@ func (s *scene) disturbRack(d dice) string {
 	}
 	// This fails if the instance has stopped or gone, which ends the fault anyway.
 	s.endAfter(lasts, func() { _ = s.Rack.SetSledUnreachable(m.Instance.ID, false) })
+	// With the longer timeout, a lost VM would cost the seed a minute.
 	if d.oneIn(2) || s.sledTimeout > convergeWithin {
 		return fmt.Sprintf("the sled of %s is unreachable for %v", m.Name, lasts)
 	}

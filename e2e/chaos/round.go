@@ -89,12 +89,15 @@ func (s *scene) calm() {
 			harness.Must(s.T, s.Rack.SetState(instance.ID, sim.Running))
 		}
 	}
+	// A call to a sled that its instance has since left hangs for its full time.
+	for ; s.Rack.HungCalls() > 0; s.sleep(100 * time.Millisecond) {
+		s.tick()
+	}
 	s.T.Logf("the faults have ended")
 }
 
 // converge returns how long after now the cluster reached a right state that lasted.
 func (s *scene) converge() time.Duration {
-	s.awaitHungCalls()
 	calm := time.Now()
 	since, writes, lacking := calm, s.guard.statusWrites.Load(), ""
 	untrueSince := map[string]time.Time{}
@@ -124,17 +127,6 @@ func (s *scene) converge() time.Duration {
 		s.T.Errorf("late: converged only after %.1f s", took.Seconds())
 	}
 	return took
-}
-
-// awaitHungCalls lets the last fault end: a call to a sled that its instance has since left hangs for its full time.
-func (s *scene) awaitHungCalls() {
-	hung := slices.DeleteFunc(addressesOf(s.Rack), func(a address) bool { return !a.inTransition })
-	for deadline := time.Now().Add(s.sledTimeout); time.Now().Before(deadline); s.sleep(100 * time.Millisecond) {
-		s.tick()
-		if !slices.ContainsFunc(addressesOf(s.Rack), func(a address) bool { return slices.Contains(hung, a) }) {
-			return
-		}
-	}
 }
 
 // over ends a seed at its first failure. A soak is too long to start again, so it goes on.

@@ -90,6 +90,7 @@ type Rack struct {
 	opts        Options
 	random      *rand.Rand
 	subscribers map[chan struct{}]struct{}
+	hungCalls   int
 	overlapped  []netip.Addr
 	serial      int // of the last NIC, from which its MAC and SNAT ports derive
 

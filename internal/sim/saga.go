@@ -46,6 +46,8 @@ func (c *request) runSaga(a *address, in *instance, through phase) error {
 // times out. An instance that leaves the sled meanwhile does not end the wait.
 func (r *Rack) awaitSled(in *instance) bool {
 	returned, timeout := in.sledReturned, time.After(r.opts.SledTimeout)
+	r.hungCalls++
+	defer func() { r.hungCalls-- }()
 	r.mu.Unlock()
 	defer r.mu.Lock()
 	select {
@@ -55,6 +57,12 @@ func (r *Rack) awaitSled(in *instance) bool {
 	case <-r.closed:
 	}
 	return false
+}
+
+// HungCalls counts the attaches and detaches that are waiting for a sled.
+func (r *Rack) HungCalls() int {
+	defer r.lock()()
+	return r.hungCalls
 }
 
 // hasAddressInTransition reports that some attach or detach is in flight, which makes a start fail.
