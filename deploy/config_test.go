@@ -60,7 +60,9 @@ func loadAsThePod(t *testing.T, r release, kind string, available secrets) *conf
 	env := map[string]string{}
 	for _, variable := range container.Env {
 		env[variable.Name] = reroot(variable.Value)
-		if from := variable.ValueFrom; from != nil {
+		if from := variable.ValueFrom; from != nil && from.FieldRef != nil {
+			env[variable.Name] = "the pod's " + from.FieldRef.FieldPath
+		} else if from != nil {
 			env[variable.Name] = available.get(t, from.SecretKeyRef.Name, from.SecretKeyRef.Key)
 		}
 	}
@@ -111,6 +113,7 @@ func TestEverySettingReachesTheLoaderIntact(t *testing.T) {
 	gate := got.NodeInit.Gates[0]
 	hook, reserved := gate.Hook, got.LoadBalancer.ReservedPorts
 	for setting, intact := range map[string]bool{
+		"NODE_NAME":               got.NodeName == "the pod's spec.nodeName",
 		"oxide.caFile":            got.Oxide.RootCAs != nil,
 		"oxide.qps":               got.Oxide.QPS == 2.5,
 		"clusterID":               got.ClusterID == "0123",

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 
@@ -20,7 +21,7 @@ func (e *Env) serveThreeEndpoints(api http.Handler) {
 	for _, address := range endpoints.Addresses {
 		fmt.Fprintln(&hosts, address, rackName)
 	}
-	e.Endpoints, e.OxideURL = set, fmt.Sprintf("http://%s:%d", rackName, set.Port)
+	e.Endpoints, e.OxideURL = set, "http://"+net.JoinHostPort(rackName, fmt.Sprint(set.Port))
 	e.launcher = []string{
 		"unshare", "--user", "--map-root-user", "--mount",
 		"sh", "-c", `mount --bind "$0" /etc/hosts && GODEBUG=netdns=go exec "$@"`, e.WriteFile("hosts", hosts.String()),
