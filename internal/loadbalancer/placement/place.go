@@ -123,6 +123,12 @@ func (p *placer) decide(g *groupState) {
 		d.Node, d.Reason, d.RuledOut, d.RetryAt = better, reason, nil, time.Time{}
 		return
 	}
+	p.stay(g, holder, holderGrade, reason)
+}
+
+// stay leaves the Group on its poor holder, or with none, since no other Node will do.
+func (p *placer) stay(g *groupState, holder string, holderGrade grade, reason Reason) {
+	d := g.decision
 	if node := p.nodes[holder]; node != nil {
 		d.TakesNoMore = holderGrade == dead || p.attachRefusal(g, node) == Full || p.firstObstacle(g, node).reason != ""
 	} else if g.Endpoints != nil && g.Endpoints.Len() == 0 {

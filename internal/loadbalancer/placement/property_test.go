@@ -135,6 +135,22 @@ func (c *cluster) step(t *testing.T) (changed bool) {
 	if again := Place(shuffled, c.groups, now); !reflect.DeepEqual(decisions, again) {
 		t.Fatalf("the order of the Nodes matters:\n%+v\n%+v", decisions, again)
 	}
+	c.checkDecisions(t, decisions)
+	for i, d := range decisions {
+		group := &c.groups[i]
+		holder, listed := group.Addresses[0].On, group.Listed
+		attach(group, d.Node)
+		if group.Listed = nil; d.Node != "" && group.Addresses[0].NAT {
+			group.Listed = map[string]Listing{d.Node: {group.natFamilies(), group.Ports.Only(group.natFamilies())}}
+		}
+		changed = changed || d.Node != holder || !reflect.DeepEqual(listed, group.Listed)
+	}
+	c.checkSafe(t)
+	return changed
+}
+
+// checkDecisions fails if a Group is sent to an unfit Node, or is moved for nothing.
+func (c *cluster) checkDecisions(t *testing.T, decisions []Decision) {
 	someAwaitRoom := slices.ContainsFunc(decisions, func(d Decision) bool { return d.AwaitsRoom })
 	for i, d := range decisions {
 		group := c.groups[i]
@@ -154,17 +170,6 @@ func (c *cluster) step(t *testing.T) (changed bool) {
 			t.Fatalf("needless move of %+v: %+v", group, d)
 		}
 	}
-	for i, d := range decisions {
-		group := &c.groups[i]
-		holder, listed := group.Addresses[0].On, group.Listed
-		attach(group, d.Node)
-		if group.Listed = nil; d.Node != "" && group.Addresses[0].NAT {
-			group.Listed = map[string]Listing{d.Node: {group.natFamilies(), group.Ports.Only(group.natFamilies())}}
-		}
-		changed = changed || d.Node != holder || !reflect.DeepEqual(listed, group.Listed)
-	}
-	c.checkSafe(t)
-	return changed
 }
 
 func (c *cluster) checkSafe(t *testing.T) {
