@@ -15,14 +15,13 @@ func viewCurrentUser(c *request) ([]byte, error) {
 		SiloAdmin   bool      `json:"silo_admin"`
 		Created     time.Time `json:"time_created"`
 		Modified    time.Time `json:"time_modified"`
-	}{u.ID, u.Name, u.silo.ID, u.silo.Name, false, u.siloRole == Admin, u.Created, u.Modified}), nil
+	}{u.ID, u.Name, u.silo.ID, u.silo.Name, u.fleetViewer, u.siloRole == Admin, u.Created, u.Modified}), nil
 }
 
 func listTokens(c *request) ([]byte, error) {
-	if err := oneOf(c.Query.Get("sort_by"), "", idAscending); err != nil {
-		return nil, badQuery("%v", err)
+	if err := c.sortByIDOnly(); err != nil {
+		return nil, err
 	}
-	c.scan.SortBy = idAscending
 	var own index[*token]
 	for _, t := range c.rack.tokens {
 		if t.user == c.user && !t.expired() {

@@ -18,6 +18,7 @@ func TestEveryOperationKeepsTheContract(t *testing.T) {
 	}
 	f, ctx := start(t, sim.Options{IPv6Pool: true})
 	f.ok(f.rack.SetSiloRole(f.rack.Token(), sim.Viewer))
+	f.ok(f.rack.SetFleetViewer(f.rack.Token(), true))
 	sim.Must(f.rack.AddRouter("", "pods"))
 	sim.Must(f.rack.CreateInstance(sim.InstanceSpec{
 		Name: "a", CPUPlatform: "amd_milan", NoAutoRestart: true, Ephemeral: []sim.IPVersion{sim.V4, sim.V6},
@@ -58,6 +59,8 @@ func (f *fixture) callEverything(ctx context.Context) []error {
 		errOf(f.IpPoolView(ctx, oxide.IpPoolViewParams{Pool: "default"})),
 		errOf(f.SubnetPoolListAllPages(ctx, oxide.SubnetPoolListParams{})),
 		errOf(f.SubnetPoolView(ctx, oxide.SubnetPoolViewParams{Pool: "default"})),
+		errOf(f.SledListAllPages(ctx, oxide.SledListParams{})),
+		errOf(f.SledInstanceListAllPages(ctx, oxide.SledInstanceListParams{SledId: f.rack.Sleds()[0]})),
 
 		errOf(f.InstanceListAllPages(ctx, oxide.InstanceListParams{Project: project})),
 		errOf(f.view("a")),

@@ -33,13 +33,15 @@ type InstanceSpec struct {
 // Instance is a snapshot of an instance.
 type Instance struct {
 	Identity
-	ProjectID       string
-	Hostname        string
-	VCPUs           int
-	MemoryGiB       int
-	CPUPlatform     string
-	State           State
-	NoAutoRestart   bool
+	ProjectID     string
+	Hostname      string
+	VCPUs         int
+	MemoryGiB     int
+	CPUPlatform   string
+	State         State
+	NoAutoRestart bool
+	// SledID is empty while the instance has no VM.
+	SledID          string
 	SledUnreachable bool
 	// WillRestart is true of a failed instance that auto-restart applies to.
 	WillRestart bool

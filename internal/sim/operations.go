@@ -32,6 +32,8 @@ func operations() []operation {
 		{id: "ip_pool_view", pattern: "GET /v1/ip-pools/{ref}", status: ok, handle: ips.viewPool},
 		{id: "subnet_pool_list", pattern: "GET /v1/subnet-pools", status: ok, handle: subnets.listPools},
 		{id: "subnet_pool_view", pattern: "GET /v1/subnet-pools/{ref}", status: ok, handle: subnets.viewPool},
+		{id: "sled_list", pattern: "GET /v1/system/hardware/sleds", status: ok, handle: listSleds},
+		{id: "sled_instance_list", pattern: "GET /v1/system/hardware/sleds/{ref}/instances", status: ok, handle: listSledInstances},
 
 		{id: "instance_list", pattern: "GET /v1/instances", status: ok, handle: listInstances, needs: "project"},
 		{id: "instance_view", pattern: "GET /v1/instances/{ref}", status: ok, handle: viewInstance},

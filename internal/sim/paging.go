@@ -74,6 +74,15 @@ func (c *request) parseFirstPage() (err error) {
 	return oneOf(c.scan.SortBy, nameAscending, nameDescending, idAscending)
 }
 
+// sortByIDOnly is for the lists that have no other order.
+func (c *request) sortByIDOnly() error {
+	if err := oneOf(c.Query.Get("sort_by"), "", idAscending); err != nil {
+		return badQuery("%v", err)
+	}
+	c.scan.SortBy = idAscending
+	return nil
+}
+
 type resource interface {
 	object
 	encode() []byte

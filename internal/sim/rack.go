@@ -94,6 +94,9 @@ type Rack struct {
 	overlapped  []netip.Addr
 	serial      int // of the last NIC, from which its MAC and SNAT ports derive
 
+	sleds  index[*sled]
+	starts int // of instances, which take the sleds in turn
+
 	// The defaults.
 	silo    *silo
 	project *project
@@ -136,6 +139,7 @@ func New(opts Options) *Rack {
 	r.faults.random = rand.New(rand.NewPCG(opts.Seed, 2))
 	r.traffic.logLimit = opts.WriteLogLimit
 	r.ResetStats()
+	r.addSleds()
 
 	r.silo = r.silos[Must(r.AddSilo(opts.Silo)).ID]
 	r.project = r.projects[Must(r.AddProject("", opts.Project)).ID]

@@ -88,6 +88,7 @@ func (r *Rack) setState(in *instance, state State) {
 	in.State, in.stateChanged, in.startRolledBack, in.encoded = state, now(), false, nil
 	in.autoRestarting, in.startBroken, in.StoppedByBrokenStart = false, false, false
 	in.SledUnreachable = in.SledUnreachable && state.hasVM()
+	r.placeOnSled(in)
 	// A crashed VM passes through stopping too, so that state says nothing about intent.
 	if state != Failed && state != Stopping {
 		in.meantToRun = state != Stopped

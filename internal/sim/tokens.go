@@ -50,9 +50,10 @@ type token struct {
 
 type user struct {
 	Identity
-	silo     *silo
-	siloRole Role
-	roles    map[*project]Role
+	silo        *silo
+	siloRole    Role
+	roles       map[*project]Role
+	fleetViewer bool
 }
 
 func (t *token) expired() bool { return !t.expires.IsZero() && !t.expires.After(time.Now()) }
@@ -82,7 +83,7 @@ func (r *Rack) IssueToken(spec TokenSpec) (Token, error) {
 		if err != nil {
 			return Token{}, err
 		}
-		t.user = &user{newIdentity("kubernetes", ""), p.silo, spec.SiloRole, map[*project]Role{p: spec.Role}}
+		t.user = &user{Identity: newIdentity("kubernetes", ""), silo: p.silo, siloRole: spec.SiloRole, roles: map[*project]Role{p: spec.Role}}
 	}
 	secret := cmp.Or(spec.Secret, tokenPrefix+strings.ToLower(rand.Text()))
 	r.tokens[secret] = t
