@@ -57,7 +57,7 @@ func TestMentionedMetricsExist(t *testing.T) {
 
 func TestMentionedLabelsAndAnnotationsExist(t *testing.T) {
 	keys := []string{
-		instances.ProjectLabel, instances.SiloLabel, instances.CPUPlatformLabel, plan.RestartAnnotation, request.Class,
+		instances.ProjectLabel, instances.SiloLabel, instances.CPUPlatformLabel, instances.SledLabel, plan.RestartAnnotation, request.Class,
 		instances.ProjectIDAnnotation, instances.InstanceIDAnnotation, instances.ReleasedAnnotation, instances.AdoptedAnnotation,
 		instances.SystemUUIDAnnotation, instances.SeenWithoutInstanceAnnotation, nodeplan.GatesAnnotation, nodeplan.KeptTaintsAnnotation, nodeplan.RegateAnnotation,
 	}

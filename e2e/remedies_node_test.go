@@ -232,6 +232,13 @@ var nodeRemedies = remedies{
 	reasons.FenceFailed: fenced(sim.InstanceSpec{}, func(r *trial) func() {
 		return r.Rack.Inject(sim.Fault{Operations: []string{"instance_stop"}, Status: http.StatusForbidden}).Remove
 	}),
+	reasons.SledsUnreadable: func(r *trial) {
+		r.machines["w"] = r.Join("w")
+		r.run(withSledLabel)
+		r.warned("w")
+		r.must(r.Rack.SetFleetViewer(r.Rack.Token(), true))
+		r.waitSledLabel("w")
+	},
 	reasons.RestartUnproven: mendNode(fencing, func(r *trial) func() {
 		stopped := r.CreateInstance(sim.InstanceSpec{Name: "w", State: sim.Stopped})
 		r.Register(harness.NodeSpec{Name: "w", ProviderID: stopped.ProviderID(), Annotations: map[string]string{restartAnnotation: stopped.ID}})

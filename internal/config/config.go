@@ -41,6 +41,7 @@ type Nodes struct {
 	Region, Zone      string
 	ExternalAddresses bool
 	OutOfServiceTaint bool
+	SledLabel         bool
 	// TrustNames lets a Node's name match an instance even if its systemUUID is not that instance's ID.
 	TrustNames bool
 	// Ignore selects the Nodes that are not on this rack. It is nil if there are none.

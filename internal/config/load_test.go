@@ -45,7 +45,7 @@ func TestVariablesAloneAreACompleteSetUp(t *testing.T) {
 	for _, empty := range []string{"", "{}", "# nothing\n", "---\n", "oxide:\nnodes: {zone: ''}\n"} {
 		c := mustLoad(t, empty, credentials)
 		got := fmt.Sprint(c.Oxide.Host, " ", c.Oxide.Token.Value(), " ", c.Oxide.MaxInFlight, " ", c.Nodes)
-		if want := "https://rack.example.com oxide-token-1 32 {rack.example.com rack.example.com true false false <nil>}"; got != want {
+		if want := "https://rack.example.com oxide-token-1 32 {rack.example.com rack.example.com true false false false <nil>}"; got != want {
 			t.Errorf("%q: got %s", empty, got)
 		}
 	}

@@ -33,6 +33,7 @@ func (d *draft) schema() field {
 			"zone":              scalar(&c.Nodes.Zone, parseLabelValue),
 			"externalAddresses": scalar(&c.Nodes.ExternalAddresses, parseBool),
 			"outOfServiceTaint": scalar(&c.Nodes.OutOfServiceTaint, parseBool),
+			"sledLabel":         scalar(&c.Nodes.SledLabel, parseBool),
 			"trustNames":        scalar(&c.Nodes.TrustNames, parseBool),
 			"ignoreSelector":    scalar(&c.Nodes.Ignore, parseSelector),
 		}),

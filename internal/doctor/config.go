@@ -46,6 +46,7 @@ func settings(cfg *config.Config) map[string]string {
 		"nodes.zone":                               cfg.Nodes.Zone,
 		"nodes.externalAddresses":                  fmt.Sprint(cfg.Nodes.ExternalAddresses),
 		"nodes.outOfServiceTaint":                  fmt.Sprint(cfg.Nodes.OutOfServiceTaint),
+		"nodes.sledLabel":                          fmt.Sprint(cfg.Nodes.SledLabel),
 		"nodes.trustNames":                         fmt.Sprint(cfg.Nodes.TrustNames),
 		"nodes.ignoreSelector":                     selectorText(cfg.Nodes.Ignore),
 		"loadBalancer.reservedPorts.tcp":           portList(balancer.ReservedPorts.TCP),

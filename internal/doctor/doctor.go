@@ -74,6 +74,7 @@ var checks = []check{
 	{"pools", []string{"token"}, (*session).checkPools},
 	{"nodes", []string{"right-project"}, (*session).checkNodes},
 	{"topology", []string{"nodes"}, (*session).checkTopology},
+	{"sleds", []string{"nodes"}, (*session).checkSleds},
 	{"gates", []string{"nodes"}, (*session).checkGates},
 	{"hooks", []string{"config", "kubernetes"}, (*session).checkHooks},
 	{"services", []string{"nodes"}, (*session).checkServices},

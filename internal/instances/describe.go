@@ -20,6 +20,8 @@ const (
 	ProjectLabel     = "oxide.computer/project"
 	SiloLabel        = "oxide.computer/silo"
 	CPUPlatformLabel = "oxide.computer/cpu-platform"
+	// SledLabel is kept by package sleds.
+	SledLabel = "oxide.computer/sled"
 )
 
 // PublishedLabels are the keys that Labels may set.

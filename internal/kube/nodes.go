@@ -31,3 +31,12 @@ func Condition(node *corev1.Node, conditionType corev1.NodeConditionType) corev1
 func Ready(node *corev1.Node) bool {
 	return Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue
 }
+
+// ControlPlaneLabel marks the Nodes that run an API server. Its value differs between distributions.
+const ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
+
+// IsControlPlane reports whether the Node has the ControlPlaneLabel.
+func IsControlPlane(node *corev1.Node) bool {
+	_, labelled := node.Labels[ControlPlaneLabel]
+	return labelled
+}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/nodeinit"
 	"github.com/oxideccm/oxide-ccm/internal/outofservice"
+	"github.com/oxideccm/oxide-ccm/internal/sleds"
 )
 
 // runner is one of our controllers.
@@ -27,7 +28,8 @@ type runner interface {
 // companion is a controller of ours, which completes or replaces one of upstream's.
 type companion struct {
 	name, upstream string
-	build          func(p *Provider, name string, client kubernetes.Interface) (runner, error)
+	// build returns nil if the config leaves the controller nothing to do.
+	build func(p *Provider, name string, client kubernetes.Interface) (runner, error)
 }
 
 var companions = []companion{
@@ -40,6 +42,14 @@ var companions = []companion{
 	{"oxide-out-of-service-controller", names.CloudNodeLifecycleController, func(p *Provider, name string, client kubernetes.Interface) (runner, error) {
 		return outofservice.New(p.cfg.Nodes.OutOfServiceTaint, p.refusals.Watching(name, client), p.manager.SharedInformers.Core().V1().Nodes(),
 			p.inv, p.matcher, p.heartbeats, p.reporter(name))
+	}},
+	{"oxide-sled-label-controller", names.CloudNodeController, func(p *Provider, name string, client kubernetes.Interface) (runner, error) {
+		if !p.cfg.Nodes.SledLabel {
+			return nil, nil
+		}
+		return sleds.New(sleds.Dependencies{
+			Client: client, Nodes: p.manager.SharedInformers.Core().V1().Nodes(), API: p.api, Inventory: p.inv, Matcher: p.matcher, Events: p.reporter(name),
+		})
 	}},
 	{servicesController, names.ServiceLBController, func(p *Provider, _ string, _ kubernetes.Interface) (runner, error) {
 		return p.services, nil
@@ -108,7 +118,7 @@ func (p *Provider) initFunc(c companion) app.InitFunc {
 			return nil, false, err
 		}
 		built, err := c.build(p, c.name, client)
-		if err != nil {
+		if err != nil || built == nil {
 			return nil, false, err
 		}
 		p.controllers.Go(func() {

@@ -130,3 +130,8 @@ var (
 	RestartInterrupted = NodeEvent.add("RestartInterrupted", Normal,
 		"The instance crashed during an attach or a detach, which made its auto-restart fail. The CCM starts it.", "")
 )
+
+// SledsUnreadable is for nodes.sledLabel.
+var SledsUnreadable = NodeEvent.add("SledsUnreadable", Warn,
+	"`nodes.sledLabel` is on, and the sleds cannot be read. Nodes keep their last label. Only the first Node by name gets this event.",
+	"Give the token's user the fleet viewer role, or turn `nodes.sledLabel` off. It is retried.")

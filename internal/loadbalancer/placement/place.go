@@ -15,6 +15,8 @@ type placer struct {
 	nodes map[string]*Node
 	// groupsOn has, for each Node, the Groups that are there already, oldest first, and then those sent there by this placement.
 	groupsOn map[string][]*groupState
+	// groupsOnSled counts the same for each sled that is known.
+	groupsOnSled map[string]int
 	// taken is the room on each Node that this placement has given out.
 	taken map[string]room
 	// immovable are the Groups that have been found to have no other good Node.
@@ -27,7 +29,7 @@ type room struct{ nat, routed int }
 func Place(nodes []Node, groups []Group, now time.Time) []Decision {
 	p := &placer{
 		now: now, all: nodes, nodes: make(map[string]*Node, len(nodes)),
-		groupsOn: map[string][]*groupState{}, taken: map[string]room{}, immovable: sets.New[*groupState](),
+		groupsOn: map[string][]*groupState{}, groupsOnSled: map[string]int{}, taken: map[string]room{}, immovable: sets.New[*groupState](),
 	}
 	for i := range nodes {
 		p.nodes[nodes[i].Name] = &nodes[i]
@@ -41,7 +43,7 @@ func Place(nodes []Node, groups []Group, now time.Time) []Decision {
 				// Even if the address has nowhere to go, it must not lead to a stranger's VM.
 				g.decision.WithdrawFrom = append(g.decision.WithdrawFrom, node)
 			} else {
-				p.groupsOn[node] = append(p.groupsOn[node], g)
+				p.put(g, node)
 			}
 		}
 		if g.ReservedPort != 0 && (len(g.Addresses) == 0 || g.natFamilies() != 0) {
@@ -78,6 +80,14 @@ func Place(nodes []Node, groups []Group, now time.Time) []Decision {
 		slices.Sort(decisions[i].WithdrawFrom)
 	}
 	return decisions
+}
+
+// put counts the Group among those on a Node, and on its sled.
+func (p *placer) put(g *groupState, name string) {
+	p.groupsOn[name] = append(p.groupsOn[name], g)
+	if node := p.nodes[name]; node != nil && node.Sled != "" {
+		p.groupsOnSled[node.Sled]++
+	}
 }
 
 func (p *placer) wrongMachine(name string) bool {
@@ -174,7 +184,7 @@ func (p *placer) best(g *groupState, names []string) (name string, nodeGrade gra
 // choose returns the best destination of a better grade than toBeat, and notes what ruled others out.
 func (p *placer) choose(g *groupState, holder string, toBeat grade) (chosen string) {
 	from := p.nodes[holder]
-	var best [7]int64
+	var best [8]int64
 	salt := crc32.ChecksumIEEE([]byte(g.ID))
 	for i := range p.all {
 		node := &p.all[i]
@@ -196,6 +206,7 @@ func (p *placer) choose(g *groupState, holder string, toBeat grade) (chosen stri
 			bit(!slices.Contains(g.nodes, node.Name)),
 			bit(node.RunsLeader),
 			int64(len(p.groupsOn[node.Name])),
+			int64(p.groupsOnSled[node.Sled]),
 			// A rollout has finished with the Node that came last, so the address will not have to move again.
 			-node.AvailableSince.Unix(),
 			// A hash spreads ties.
@@ -216,7 +227,7 @@ func (p *placer) reserve(g *groupState) {
 		return
 	}
 	if !slices.Contains(g.nodes, node) {
-		p.groupsOn[node] = append(p.groupsOn[node], g)
+		p.put(g, node)
 	}
 	nat, routed := g.roomNeeded(node)
 	p.taken[node] = room{p.taken[node].nat + nat, p.taken[node].routed + routed}

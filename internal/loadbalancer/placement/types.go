@@ -58,6 +58,8 @@ func (r Reason) Ineligible() bool {
 type Node struct {
 	Name   string
 	Labels labels.Set
+	// Sled is empty if it is not known.
+	Sled string
 	// Fault is what is wrong with the Node for every Group, if anything.
 	Fault Reason
 	// InTransition means that its instance is migrating or rebooting. It keeps its addresses, but is given no more.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
@@ -54,7 +55,7 @@ func (c *cluster) placementNodes(groups []*placedGroup) []placement.Node {
 	nodes, hanging := make([]placement.Node, 0, len(c.nodes.all)), c.hangingInstances()
 	for _, n := range c.nodes.all {
 		node := placement.Node{
-			Name: n.Name, Labels: n.Labels, Fault: n.fault, LeaseOverdue: n.LeaseOverdue, AttachBackoff: n.AttachBackoff, PortUsers: c.ports.byNode[n.Name],
+			Name: n.Name, Labels: n.Labels, Sled: n.Labels[instances.SledLabel], Fault: n.fault, LeaseOverdue: n.LeaseOverdue, AttachBackoff: n.AttachBackoff, PortUsers: c.ports.byNode[n.Name],
 			RunsLeader: n.RunsLeader, CreatedAt: n.CreationTimestamp.Time, ReadyChangedAt: kube.Condition(n.Node, corev1.NodeReady).LastTransitionTime.Time,
 		}
 		node.AvailableSince = slices.MaxFunc([]time.Time{node.CreatedAt, node.ReadyChangedAt, n.drainedAt}, time.Time.Compare)

@@ -12,6 +12,7 @@ import (
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/oxideccm/oxide-ccm/internal/config"
+	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
@@ -430,5 +431,23 @@ func TestAPrivateServiceGetsNoIPv6Unasked(t *testing.T) {
 				web.Status.LoadBalancer.Ingress = slices.Insert(web.Status.LoadBalancer.Ingress, 1, corev1.LoadBalancerIngress{IP: "2001:db8::9"})
 			},
 			[]string{"allocate floating-ip v6, trying 2001:db8::9: " + webMark, "web is degraded"}},
+	}.check(t)
+}
+
+func TestAddressesSpreadOverSledsAmongEquals(t *testing.T) {
+	secondAddress := func(sledOfB, sledOfC string) func(*scene) {
+		return func(s *scene) {
+			s.nodes("c")
+			for node, sled := range map[string]string{"a": "one", "b": sledOfB, "c": sledOfC} {
+				s.node(node).node.Labels[instances.SledLabel] = sled
+			}
+			s.served("web", 443, "a")
+			s.service("new", 443)
+			s.floatingIP(marked("service=shop/new"), "")
+		}
+	}
+	decisions{
+		"b is on another sled": {secondAddress("two", "one"), []string{"move new: attach 203.0.113.2 to b, status [203.0.113.2 b]", "web is served", "new is pending"}},
+		"c is on another sled": {secondAddress("one", "two"), []string{"move new: attach 203.0.113.2 to c, status [203.0.113.2 c]", "web is served", "new is pending"}},
 	}.check(t)
 }
