@@ -117,7 +117,7 @@ func TestTheChartsSchemaAndTheLoaderAgreeOnEveryValue(t *testing.T) {
 	must(t, err)
 	for _, place := range configPlaces(t) {
 		values := probes
-		if slices.Contains([]string{"flag", "count", "rate", "portRange", "duration", "grace", "cap"}, place.kind) {
+		if slices.Contains([]string{"flag", "count", "rate", "portRange", "portNumber", "duration", "grace", "cap"}, place.kind) {
 			values = slices.Concat(values, unquoted)
 		}
 		for _, value := range values {

@@ -232,6 +232,16 @@ var nodeRemedies = remedies{
 	reasons.FenceFailed: fenced(sim.InstanceSpec{}, func(r *trial) func() {
 		return r.Rack.Inject(sim.Fault{Operations: []string{"instance_stop"}, Status: http.StatusForbidden}).Remove
 	}),
+	reasons.HealthCheckUnanswered: func(r *trial) {
+		proxies := r.StartKubeProxies()
+		r.joinProbed(proxies, harness.NodeSpec{}, "w")
+		proxies.Set(r.ipOf("w"), harness.Hangs)
+		r.run(withHealthChecks(proxies))
+		r.serve("web", 443)
+		r.warned("w")
+		proxies.Set(r.ipOf("w"), http.StatusOK)
+		r.ccm.WaitRise(1, healthChecksCounter, "result=passed")
+	},
 	reasons.SledsUnreadable: func(r *trial) {
 		r.machines["w"] = r.Join("w")
 		r.run(withSledLabel)

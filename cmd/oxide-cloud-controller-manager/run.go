@@ -67,7 +67,7 @@ func run(ctx context.Context, opts *options.CloudControllerManagerOptions, logOp
 	}
 	manager.EventBroadcaster = kube.NewBroadcaster()
 	manager.EventRecorder = manager.EventBroadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: options.CloudControllerManagerUserAgent})
-	election, err := leader.New(generic.LeaderElection, rest.CopyConfig(manager.Kubeconfig), manager.EventRecorder)
+	election, err := leader.New(generic.LeaderElection, cfg.NodeName, rest.CopyConfig(manager.Kubeconfig), manager.EventRecorder)
 	if err != nil {
 		return err
 	}

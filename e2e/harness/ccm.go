@@ -99,6 +99,7 @@ func (c *CCM) connect(options CCMOptions) string {
 		c.Tap.Intercept(options.Intercept)
 		access.Host, access.CAData = c.Tap.server.URL, CAOf(c.Tap.server)
 	}
+	access.CAData = slices.Concat(access.CAData, e.extraCAs)
 	path := e.Path(fmt.Sprintf("kubeconfig-%d", c.Port))
 	Must(e.T, writeKubeconfig(path, access))
 	return path

@@ -25,6 +25,8 @@ type Env struct {
 	Endpoints Endpoints
 
 	dir string
+	// extraCAs are authorities that each CCM trusts beside that of its API server.
+	extraCAs []byte
 	// launcher is the command, if any, through which each CCM is started.
 	launcher []string
 }

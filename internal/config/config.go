@@ -67,6 +67,17 @@ type LoadBalancer struct {
 	// MaxUnusedPerNamespace caps a namespace's retained and orphaned addresses. Zero means no cap.
 	MaxUnusedPerNamespace int
 	MixPrivateAndPublic   bool
+	HealthCheck           HealthCheck
+}
+
+// HealthCheck says how kube-proxy is probed on the holders of addresses.
+type HealthCheck struct {
+	Enabled bool
+	Port    uint16
+	// Interval is also how long a probe may take.
+	Interval time.Duration
+	// Failures is how many probes in a row must fail.
+	Failures int
 }
 
 // AddressDefaults stand in for the annotations of the same names. They count only when an address is allocated.
@@ -91,9 +102,12 @@ func Default() *Config {
 	return &Config{
 		Oxide: Oxide{MaxInFlight: 32},
 		Nodes: Nodes{ExternalAddresses: true},
-		LoadBalancer: LoadBalancer{OrphanGrace: 24 * time.Hour, ReservedPorts: ReservedPorts{
-			TCP: []PortRange{{22, 22}, {179, 179}, {2379, 2380}, {4240, 4240}, {6443, 6443}, {9345, 9345}, {10248, 10260}, {50000, 50000}},
-			UDP: []PortRange{{4789, 4789}, {6081, 6081}, {8472, 8472}, {51820, 51821}, {51871, 51871}},
-		}},
+		LoadBalancer: LoadBalancer{
+			OrphanGrace: 24 * time.Hour, HealthCheck: HealthCheck{Port: 10256, Interval: time.Second, Failures: 3},
+			ReservedPorts: ReservedPorts{
+				TCP: []PortRange{{22, 22}, {179, 179}, {2379, 2380}, {4240, 4240}, {6443, 6443}, {9345, 9345}, {10248, 10260}, {50000, 50000}},
+				UDP: []PortRange{{4789, 4789}, {6081, 6081}, {8472, 8472}, {51820, 51821}, {51871, 51871}},
+			},
+		},
 	}
 }

@@ -48,6 +48,7 @@ func Load(path string, getenv func(string) string) (*Config, error) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
+	c.reserveProbedPorts()
 	site := siteLabel(c.Oxide.Host.Hostname())
 	c.Nodes.Region, c.Nodes.Zone = cmp.Or(c.Nodes.Region, site), cmp.Or(c.Nodes.Zone, site)
 	return c, nil

@@ -32,6 +32,24 @@ func (r ReservedPorts) Has(protocol corev1.Protocol, port int32) bool {
 	return slices.ContainsFunc(ranges, func(r PortRange) bool { return r.First <= port && port <= r.Last })
 }
 
+// reserveProbedPorts keeps Services off the ports that we probe, whatever reservedPorts lists. kube-proxy would hand the probes to their pods.
+func (c *Config) reserveProbedPorts() {
+	reserve := func(probed bool, port uint16) {
+		if reserved := &c.LoadBalancer.ReservedPorts; probed && !reserved.Has(corev1.ProtocolTCP, int32(port)) {
+			reserved.TCP = append(reserved.TCP, PortRange{int32(port), int32(port)})
+		}
+	}
+	reserve(c.LoadBalancer.HealthCheck.Enabled, c.LoadBalancer.HealthCheck.Port)
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || port == 0 {
+		return 0, fmt.Errorf("%q is no port from 1 to 65535", text)
+	}
+	return uint16(port), nil
+}
+
 func parsePortRange(text string) (PortRange, error) {
 	firstText, lastText, isRange := strings.Cut(text, "-")
 	if !isRange {

@@ -15,7 +15,7 @@ func newDraft() *draft {
 
 // schema lists every key of the cloud config.
 func (d *draft) schema() field {
-	c, reserved, defaults := d.Config, &d.LoadBalancer.ReservedPorts, &d.LoadBalancer.Defaults
+	c, reserved, defaults, health := d.Config, &d.LoadBalancer.ReservedPorts, &d.LoadBalancer.Defaults, &d.LoadBalancer.HealthCheck
 	nodeInit := d.shortForm.fields()
 	nodeInit["gates"] = atMost(maxGates, list(&d.gates, namedGate))
 	return section(map[string]field{
@@ -55,6 +55,12 @@ func (d *draft) schema() field {
 			"orphanGrace":           scalar(&c.LoadBalancer.OrphanGrace, parseGrace),
 			"maxUnusedPerNamespace": scalar(&c.LoadBalancer.MaxUnusedPerNamespace, parseCap),
 			"mixPrivateAndPublic":   scalar(&c.LoadBalancer.MixPrivateAndPublic, parseBool),
+			"healthCheck": section(map[string]field{
+				"enabled":  scalar(&health.Enabled, parseBool),
+				"port":     scalar(&health.Port, parsePort),
+				"interval": scalar(&health.Interval, parseDuration),
+				"failures": scalar(&health.Failures, parseCount),
+			}),
 		}),
 		"firewall": section(map[string]field{"manage": scalar(&c.Firewall.Manage, parseBool)}),
 		"routes":   section(map[string]field{"router": scalar(&c.Routes.Router, ParseNameOrID)}),

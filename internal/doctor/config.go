@@ -61,6 +61,10 @@ func settings(cfg *config.Config) map[string]string {
 		"loadBalancer.defaults.subnet-pool":        strings.Join(balancer.Defaults.SubnetPools, ","),
 		"loadBalancer.defaults.address-type":       string(map[bool]oxideapi.Kind{true: oxideapi.ExternalSubnet, false: oxideapi.FloatingIP}[balancer.Defaults.ExternalSubnet]),
 		"loadBalancer.defaults.floating-ip-retain": fmt.Sprint(balancer.Defaults.Retain),
+		"loadBalancer.healthCheck.enabled":         fmt.Sprint(balancer.HealthCheck.Enabled),
+		"loadBalancer.healthCheck.port":            fmt.Sprint(balancer.HealthCheck.Port),
+		"loadBalancer.healthCheck.interval":        balancer.HealthCheck.Interval.String(),
+		"loadBalancer.healthCheck.failures":        fmt.Sprint(balancer.HealthCheck.Failures),
 		"firewall.manage":                          fmt.Sprint(cfg.Firewall.Manage),
 		"routes.router":                            cfg.Routes.Router,
 	}

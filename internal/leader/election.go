@@ -3,11 +3,13 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -41,8 +43,8 @@ type Election struct {
 	writeGuard writeGuard
 }
 
-// New prepares an election. With cfg.LeaderElect off, the process leads at once.
-func New(cfg baseconfig.LeaderElectionConfiguration, kubeconfig *rest.Config, recorder resourcelock.EventRecorder) (*Election, error) {
+// New prepares an election. With cfg.LeaderElect off, the process leads at once. nodeName may be empty.
+func New(cfg baseconfig.LeaderElectionConfiguration, nodeName string, kubeconfig *rest.Config, recorder resourcelock.EventRecorder) (*Election, error) {
 	e := &Election{cfg: cfg, lock: &watchedLock{}, elected: make(chan struct{})}
 	e.writeGuard.leading = e.leading
 	if !cfg.LeaderElect {
@@ -54,7 +56,7 @@ func New(cfg baseconfig.LeaderElectionConfiguration, kubeconfig *rest.Config, re
 		return nil, err
 	}
 	e.lock.Interface, err = resourcelock.NewFromKubeconfig(cfg.ResourceLock, cfg.ResourceNamespace, cfg.ResourceName,
-		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID()) + identitySuffix, EventRecorder: recorder},
+		resourcelock.ResourceLockConfig{Identity: cmp.Or(nodeName, host) + "_" + string(uuid.NewUUID()) + identitySuffix, EventRecorder: recorder},
 		kubeconfig, cfg.RenewDeadline.Duration)
 	if err != nil {
 		return nil, err
@@ -91,6 +93,15 @@ func (e *Election) GiveWayWhile(unfit func() bool) { e.lock.unfit = unfit }
 
 // Elected is closed once this process leads.
 func (e *Election) Elected() <-chan struct{} { return e.elected }
+
+// LeaderNode returns the name of the Node, or else of the host, on which the last leader that was seen runs. It is "" if that is not one of ours.
+func (e *Election) LeaderNode() string {
+	if e.elector == nil || !IsOurs(e.elector.GetLeader()) {
+		return ""
+	}
+	name, _, _ := strings.Cut(e.elector.GetLeader(), "_")
+	return name
+}
 
 // LastLeaderLeftWork reports, once this process leads, that the last leader may have left work undone:
 // it never gave the Lease up, or there is no Lease to tell by.

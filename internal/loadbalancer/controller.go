@@ -25,6 +25,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/probe"
 	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
@@ -53,8 +54,9 @@ type Dependencies struct {
 // Controller is the only writer of our Services' statuses, finalizers and OxideServing conditions.
 type Controller struct {
 	Dependencies
-	caches   caches
-	executor *execute.Executor
+	caches       caches
+	executor     *execute.Executor
+	healthChecks *probe.Prober
 
 	wake kube.Signal
 	// hasServices is true while there is a Service to look after, and listSooner wakes the loop that lists addresses.
@@ -73,6 +75,8 @@ type Controller struct {
 func New(d Dependencies) (*Controller, error) {
 	c := &Controller{Dependencies: d, wake: kube.NewSignal(), listSooner: kube.NewSignal()}
 	c.last.Store(&plan.Result{})
+	health := d.Config.LoadBalancer.HealthCheck
+	c.healthChecks = probe.New(probe.KubeProxy(health.Port, health.Interval), health.Interval, health.Failures, c.wake)
 	if err := c.watch(); err != nil {
 		return nil, fmt.Errorf("watching Services: %w", err)
 	}
@@ -113,6 +117,7 @@ func (c *Controller) pass(ctx context.Context, startedAt time.Time) (wakeAt time
 	c.executor.Start(ctx, result)
 	c.report(result)
 	c.adjustPolling(result)
+	c.adjustProbing(ctx, result)
 	if len(result.Services) > 0 {
 		c.caches.hostPorts.Start(ctx)
 	}

@@ -3,9 +3,14 @@ package loadbalancer
 import (
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 var (
@@ -28,15 +33,27 @@ func (c *Controller) report(result plan.Result) {
 	for _, s := range result.Services {
 		c.Events.Standing(s.Service, s.Warnings...)
 	}
-	for node, warning := range result.NodeWarnings {
-		c.Events.Standing(node, warning)
-	}
+	c.reportNodes(result.NodeWarnings)
 	countServices(result.Services)
 	c.series.Replace(namedSeries(result))
 	if result.Blocked == nil {
 		stuckAddresses.Set(float64(result.StuckAddresses))
 		countUnused(result.Unused)
 		c.OnExposures(result.Exposures)
+	}
+}
+
+// reportNodes also ends the last pass's Warnings that no longer stand, so that they are recorded again if they return.
+func (c *Controller) reportNodes(warnings map[*corev1.Node]reasons.Warning) {
+	warned := sets.New[types.UID]()
+	for node, warning := range warnings {
+		warned.Insert(node.UID)
+		c.Events.Standing(node, warning)
+	}
+	for node := range c.last.Load().NodeWarnings {
+		if !warned.Has(node.UID) {
+			c.Events.Standing(node)
+		}
 	}
 }
 

@@ -27,6 +27,11 @@ func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 	var backedOff sets.Set[string]
 	backedOff, s.RefusedBy = c.executor.AttachRefusals()
 	s.Nodes, s.NodesInDoubt = c.oxideNodes(backedOff, watches)
+	healthChecks := c.healthChecks.Histories()
+	for i := range s.Nodes {
+		n := &s.Nodes[i]
+		n.HealthChecks = healthChecks[n.ProbeIP()]
+	}
 	for _, service := range s.Services {
 		if request.FollowsEndpoints(service) {
 			name := types.NamespacedName{Namespace: service.Namespace, Name: service.Name}

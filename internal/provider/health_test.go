@@ -30,7 +30,7 @@ func (hangingOxide) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func TestAWedgedLoopFailsTheHealthCheckUnlessOxideIsSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		election, err := leader.New(baseconfig.LeaderElectionConfiguration{}, nil, nil)
+		election, err := leader.New(baseconfig.LeaderElectionConfiguration{}, "", nil, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -58,6 +58,8 @@ type Provider struct {
 	routes atomic.Pointer[routes.Routes]
 	// firewall is nil until its controller has been built, and while that is off.
 	firewall atomic.Pointer[firewall.Controller]
+	// standBy does what a standby does, if anything. It returns at the latest once this process leads.
+	standBy func()
 	// startShared starts what the controllers share, once this process leads.
 	startShared func()
 	controllers sync.WaitGroup
@@ -99,6 +101,11 @@ func New(ctx context.Context, cfg *config.Config, manager *appconfig.CompletedCo
 	if err := p.buildServices(); err != nil {
 		return nil, err
 	}
+	p.standBy = func() {
+		if p.services != nil {
+			p.services.StandBy(ctx, election.Elected(), election.LeaderNode)
+		}
+	}
 	p.startShared = func() {
 		go p.inv.Run(ctx)
 		go p.heartbeats.Run(ctx)
@@ -114,6 +121,7 @@ func (p *Provider) reporter(component string) *kube.Reporter {
 // Initialize blocks until this process leads. Upstream calls it before it starts
 // any controller, which is just where a standby must wait.
 func (p *Provider) Initialize(cloudprovider.ControllerClientBuilder, <-chan struct{}) {
+	p.standBy()
 	<-p.election.Elected()
 	p.startShared()
 }

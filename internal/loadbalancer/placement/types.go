@@ -18,6 +18,9 @@ const (
 	NotReady     Reason = "not_ready"
 	// Silent means that its kubelet alone has stopped renewing its Lease.
 	Silent Reason = "lease_overdue"
+	// ProbeFailed means that it has stopped answering health checks, and ProxyUnhealthy that its kube-proxy fails them.
+	ProbeFailed    Reason = "probe_failed"
+	ProxyUnhealthy Reason = "proxy_unhealthy"
 	// WrongMachine means that the Node does not run on the instance that its providerID names.
 	WrongMachine  Reason = "wrong_machine"
 	Excluded      Reason = "excluded"
@@ -46,7 +49,7 @@ const (
 
 // Dead reports that a holder in this state serves nothing.
 func (r Reason) Dead() bool {
-	return r == InstanceDown || r == NotReady || r == Silent || r == WrongMachine
+	return r == InstanceDown || r == NotReady || r == Silent || r == ProbeFailed || r == WrongMachine
 }
 
 // Ineligible reports that a Node with this Fault is given no address, not even as a last resort.
@@ -67,6 +70,8 @@ type Node struct {
 	// LeaseOverdue means that the Node may be cut off from the API server, so that its kube-proxy
 	// would not learn of a new Service. No address leaves a running instance for it.
 	LeaseOverdue bool
+	// Unanswering means that it has missed a recent health check, while most Nodes answer. Any other Node is preferred.
+	Unanswering bool
 	// AttachBackoff means that Oxide recently refused to attach an address to it. No working address is detached to try again.
 	AttachBackoff bool
 	// RunsLeader means that its death would stop failover until there is a new leader, and that a move to or from it cuts our own calls.

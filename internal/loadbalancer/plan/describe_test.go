@@ -50,7 +50,10 @@ func (s *scene) snapshot(listedAt time.Time) Snapshot {
 		Services: s.services, HostPortPods: s.pods, EndpointSlices: s.endpoints, DeletedInstances: sets.New[string](), Jobs: map[JobKey]Job{},
 	}
 	for _, m := range s.machines {
-		snapshot.Nodes = append(snapshot.Nodes, Node{Node: m.node, Instance: m.instance, Disowned: m.disowned, Silent: m.silent, LeaseOverdue: m.overdue, AttachBackoff: m.attachBackoff, LeaseRenewedAt: m.renewedAt})
+		snapshot.Nodes = append(snapshot.Nodes, Node{
+			Node: m.node, Instance: m.instance, Disowned: m.disowned, Silent: m.silent, LeaseOverdue: m.overdue, AttachBackoff: m.attachBackoff, LeaseRenewedAt: m.renewedAt,
+			RunsLeader: m.runsLeader, HealthChecks: m.healthChecks,
+		})
 		if m.instance == nil {
 			snapshot.DeletedInstances.Insert(instances.ID(m.node))
 		}

@@ -17,6 +17,8 @@ var explanations = map[placement.Reason]string{
 	placement.InstanceDown:        "its instance is not running",
 	placement.NotReady:            "it is not Ready",
 	placement.Silent:              "its kubelet has stopped renewing its Lease",
+	placement.ProbeFailed:         "it has stopped answering health checks",
+	placement.ProxyUnhealthy:      "its kube-proxy says that it is unhealthy",
 	placement.WrongMachine:        "it is not the machine that its providerID names",
 	placement.Excluded:            "it is labelled node.kubernetes.io/exclude-from-external-load-balancers",
 	placement.Uninitialized:       "it is not initialized yet",

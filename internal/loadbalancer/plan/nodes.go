@@ -15,6 +15,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/probe"
 )
 
 const (
@@ -50,12 +51,16 @@ func (n *Node) findFault() placement.Reason {
 		return placement.InstanceDown
 	case !kube.Ready(n.Node):
 		return placement.NotReady
-	case n.Silent:
+	case n.stoppedAnswering():
+		return placement.ProbeFailed
+	case n.Silent && !n.answersHealthChecks():
 		return placement.Silent
 	case kube.Uninitialized(n.Node):
 		return placement.Uninitialized
 	case n.excluded():
 		return placement.Excluded
+	case n.trustedChecks.Only(probe.Failed):
+		return placement.ProxyUnhealthy
 	case kube.Condition(n.Node, corev1.NodeNetworkUnavailable).Status == corev1.ConditionTrue || n.hasTaintOf(networkTaints):
 		return placement.NetworkUnavailable
 	case n.beingDrained():
@@ -116,15 +121,23 @@ type nodeIndex struct {
 	all                []*Node
 	byName, byInstance map[string]*Node
 	byPrivateIP        map[netip.Addr]*Node
+	// checksTrusted is mostPassHealthChecks of them.
+	checksTrusted bool
 }
 
 func indexNodes(nodes []Node, drainedAt map[string]time.Time) nodeIndex {
 	count := len(nodes)
-	index := nodeIndex{make([]*Node, count), make(map[string]*Node, count), make(map[string]*Node, count), make(map[netip.Addr]*Node, count)}
+	index := nodeIndex{
+		all: make([]*Node, count), byName: make(map[string]*Node, count), byInstance: make(map[string]*Node, count), byPrivateIP: make(map[netip.Addr]*Node, count),
+	}
 	// The faults are written into a copy, since the Snapshot is the caller's.
 	nodes = slices.Clone(nodes)
+	index.checksTrusted = mostPassHealthChecks(nodes)
 	for i := range nodes {
 		n := &nodes[i]
+		if index.checksTrusted {
+			n.trustedChecks = n.HealthChecks
+		}
 		n.fault, n.drainedAt = n.findFault(), drainedAt[n.Name]
 		index.all[i], index.byName[n.Name] = n, n
 		if n.Instance != nil && n.outranks(index.byInstance[n.Instance.Id]) {

@@ -16,6 +16,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/probe"
 )
 
 // This file describes the Nodes and the groups in the terms of package placement.
@@ -56,7 +57,8 @@ func (c *cluster) placementNodes(groups []*placedGroup) []placement.Node {
 	for _, n := range c.nodes.all {
 		node := placement.Node{
 			Name: n.Name, Labels: n.Labels, Sled: n.Labels[instances.SledLabel], Fault: n.fault, LeaseOverdue: n.LeaseOverdue, AttachBackoff: n.AttachBackoff, PortUsers: c.ports.byNode[n.Name],
-			RunsLeader: n.RunsLeader, CreatedAt: n.CreationTimestamp.Time, ReadyChangedAt: kube.Condition(n.Node, corev1.NodeReady).LastTransitionTime.Time,
+			Unanswering: n.trustedChecks.Any(probe.TimedOut), RunsLeader: n.RunsLeader,
+			CreatedAt: n.CreationTimestamp.Time, ReadyChangedAt: kube.Condition(n.Node, corev1.NodeReady).LastTransitionTime.Time,
 		}
 		node.AvailableSince = slices.MaxFunc([]time.Time{node.CreatedAt, node.ReadyChangedAt, n.drainedAt}, time.Time.Compare)
 		if n.Instance != nil {

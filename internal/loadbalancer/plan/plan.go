@@ -39,6 +39,7 @@ func Plan(snapshot Snapshot, memory Memory, now time.Time) Result {
 	for _, r := range releases {
 		s.scheduleRelease(r)
 	}
+	s.warnOfUnansweredChecks(placed)
 	s.warnOfDuplicates()
 	for _, n := range c.nodes.all {
 		s.scheduleFencing(n)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,8 @@ type Result struct {
 	StuckAddresses int
 	// Exposures tell the firewall where each Service gets traffic. They mean nothing if Blocked is set.
 	Exposures []firewall.Exposure
+	// HealthChecks are the addresses at which to probe kube-proxy from now on. They mean nothing if Blocked is set.
+	HealthChecks sets.Set[netip.Addr]
 
 	// WakeAt, unless zero, is when to plan again even if nothing has changed.
 	WakeAt time.Time

@@ -18,6 +18,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/instances"
 	"github.com/oxideccm/oxide-ccm/internal/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/probe"
 )
 
 const (
@@ -55,6 +56,8 @@ type machine struct {
 	instance                                 *inventory.Instance
 	silent, overdue, attachBackoff, disowned bool
 	renewedAt                                time.Time
+	runsLeader                               bool
+	healthChecks                             probe.History
 }
 
 // nodes adds healthy IPv4 Nodes.

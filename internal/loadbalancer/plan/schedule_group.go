@@ -144,6 +144,9 @@ func (s *scheduler) scheduleMove(m Move) {
 
 	var action Action = m
 	switch {
+	case s.awaitsProbeOfTarget(m):
+		s.memory.moves[m.Owner] = progress
+		return
 	case !m.Planned:
 	case !m.statusesWritten(true):
 		action, progress.announced = Announce{m}, ""

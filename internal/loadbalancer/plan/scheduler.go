@@ -114,7 +114,7 @@ func (s *scheduler) warnOfDuplicates() {
 
 // result must come last, since a Service's state takes in all its Warnings.
 func (s *scheduler) result(groups []*placedGroup, unused []UnusedAddress) Result {
-	result := Result{Unused: unused, Exposures: s.exposures(groups), watched: s.nodesToWatch(groups)}
+	result := Result{Unused: unused, Exposures: s.exposures(groups), HealthChecks: s.healthCheckTargets(groups), watched: s.nodesToWatch(groups)}
 	for _, g := range groups {
 		for _, member := range g.members {
 			result.Services = append(result.Services, s.judge(g, member))

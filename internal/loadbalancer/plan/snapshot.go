@@ -14,6 +14,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/probe"
 )
 
 // Snapshot is all that Plan knows of the cluster and the project.
@@ -69,7 +70,11 @@ type Node struct {
 	RunsLeader bool
 	// EphemeralIPs are those that a recent move found on its instance. Its status may not have them.
 	EphemeralIPs []netip.Addr
+	// HealthChecks are the answers at its ProbeIP, if it is among those that the last Result asked for.
+	HealthChecks probe.History
 
+	// trustedChecks is HealthChecks, or the zero value while the fault may be on our side.
+	trustedChecks probe.History
 	// fault is what makes it a poor holder for every Service, if anything. readCluster sets it.
 	fault placement.Reason
 	// drainedAt is from the Memory.

@@ -1,0 +1,86 @@
+package probe
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/oxideccm/oxide-ccm/internal/kube"
+)
+
+// maxPerSecond bounds a Prober however many servers it watches. Past it, each is asked less often.
+const maxPerSecond = 250
+
+// Check makes one probe. Its text describes an answer other than Passed.
+type Check func(ctx context.Context, ip netip.Addr) (Answer, string)
+
+// Prober repeats a Check on each address that it watches. It is safe for concurrent use.
+type Prober struct {
+	check    Check
+	interval time.Duration
+	length   int
+	limiter  *rate.Limiter
+	changed  kube.Signal
+
+	mu        sync.Mutex
+	stop      map[netip.Addr]context.CancelFunc
+	histories map[netip.Addr]History
+}
+
+// New returns a Prober that keeps Histories of that length, and sends changed when one differs from the last.
+func New(check Check, interval time.Duration, length int, changed kube.Signal) *Prober {
+	return &Prober{
+		check: check, interval: interval, length: length, limiter: rate.NewLimiter(maxPerSecond, maxPerSecond), changed: changed,
+		stop: map[netip.Addr]context.CancelFunc{}, histories: map[netip.Addr]History{},
+	}
+}
+
+// Watch probes just these addresses from now on, until ctx ends. A new one is probed at once, and one that is left out is forgotten.
+func (p *Prober) Watch(ctx context.Context, ips sets.Set[netip.Addr]) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for ip, stop := range p.stop {
+		if !ips.Has(ip) {
+			stop()
+			delete(p.stop, ip)
+			delete(p.histories, ip)
+		}
+	}
+	for ip := range ips {
+		if p.stop[ip] == nil {
+			watching, stop := context.WithCancel(ctx)
+			p.stop[ip] = stop
+			go wait.NonSlidingUntilWithContext(watching, func(ctx context.Context) { p.probe(ctx, ip) }, p.interval)
+		}
+	}
+}
+
+// Histories returns that of each address that is watched.
+func (p *Prober) Histories() map[netip.Addr]History {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.histories)
+}
+
+func (p *Prober) probe(ctx context.Context, ip netip.Addr) {
+	if p.limiter.Wait(ctx) != nil {
+		return
+	}
+	answer, detail := p.check(ctx, ip)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	before := p.histories[ip]
+	if p.histories[ip] = before.With(answer, detail, p.length); !slices.Equal(p.histories[ip].Recent, before.Recent) {
+		p.changed.Send()
+	}
+}
