@@ -25,6 +25,10 @@ func awaitCluster(ctx context.Context, opts *options.CloudControllerManagerOptio
 	if err != nil {
 		return fmt.Errorf("outside a pod, give --kubeconfig: %w", err)
 	}
+	if cfg.ControlPlane.FloatingIP != "" && !kube.IsLocal(kubeconfig) {
+		return fmt.Errorf("controlPlane.floatingIP: each pod must reach the API server of its own Node, or no leader could be elected while the address "+
+			"is down, but this one is given %s; set the chart's apiServer.host to 127.0.0.1", kubeconfig.Host)
+	}
 	kubeconfig.Timeout = 5 * time.Second
 	client, err := kubernetes.NewForConfig(kubeconfig)
 	if err != nil {

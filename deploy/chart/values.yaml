@@ -25,6 +25,10 @@ config: {}
 #      - name: gpu
 #        selector: pool=gpu
 #        hook: {url: "http://{nodeIP}:8480"}
+#  loadBalancer:
+#    healthCheck: {enabled: true}
+#  controlPlane:
+#    floatingIP: kubernetes-api
 #  firewall:
 #    manage: true
 #  routes:
@@ -43,7 +47,8 @@ files:
 clusterCIDR: ""
 
 # Where to reach the Kubernetes API. The default, its cluster IP, works only once kube-proxy or its
-# replacement runs, and those may be waiting for the node addresses that the CCM sets.
+# replacement runs, and those may be waiting for the node addresses that the CCM sets. With
+# config.controlPlane.floatingIP the default is 127.0.0.1, at config.controlPlane.port.
 apiServer:
   host: ""
   port: 6443

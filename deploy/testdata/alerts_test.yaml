@@ -308,3 +308,14 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 4m, exp_samples: []}
       - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="OxideNodeUnroutable", severity="warning"}', value: 1}]}
+
+  - name: the control plane's address has nowhere to go
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'oxide_control_plane_address_up{job="oxide-ccm", floating_ip="api"}', values: 1 0 1 0 0 1+0x60}
+      - {series: 'oxide_control_plane_ready_api_servers{job="oxide-ccm", floating_ip="api"}', values: 1+0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3m, exp_samples: []}
+      - {expr: *firing, eval_time: 4m, exp_samples: [{labels: '{alertname="OxideControlPlaneAddressDown", floating_ip="api", severity="critical"}', value: 1}]}
+      - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="OxideControlPlaneNoStandby", floating_ip="api", severity="warning"}', value: 1}]}

@@ -61,11 +61,14 @@ func (e *Env) StartKubeProxies() *NodeServers {
 	return s
 }
 
-// StartAPIServers returns HTTPS servers with a certificate for that name. CCMs that start later trust its authority as the cluster's.
+// TrustInCluster has CCMs that start later trust an authority, given as PEM, as the cluster's.
+func (e *Env) TrustInCluster(authority []byte) { e.extraCAs = append(e.extraCAs, authority...) }
+
+// StartAPIServers returns HTTPS servers with a certificate for that name, which CCMs that start later trust.
 func (e *Env) StartAPIServers(name string) *NodeServers {
 	e.T.Helper()
 	s := e.StartKubeProxies()
-	e.extraCAs = append(e.extraCAs, s.Certify(name)...)
+	e.TrustInCluster(s.Certify(name))
 	return s
 }
 

@@ -19,6 +19,7 @@ type Config struct {
 	Nodes        Nodes
 	NodeInit     NodeInit
 	LoadBalancer LoadBalancer
+	ControlPlane ControlPlane
 	Firewall     Firewall
 	Routes       Routes
 }
@@ -87,6 +88,13 @@ type AddressDefaults struct {
 	ExternalSubnet, Retain       bool
 }
 
+// ControlPlane names the floating IP, if any, that is kept on a ready API server.
+type ControlPlane struct {
+	// FloatingIP is a name or an ID.
+	FloatingIP string
+	Port       uint16
+}
+
 // Firewall says whether VPC firewall rules are written.
 type Firewall struct {
 	Manage bool
@@ -100,8 +108,9 @@ type Routes struct {
 // Default returns the settings that apply where nothing is given.
 func Default() *Config {
 	return &Config{
-		Oxide: Oxide{MaxInFlight: 32},
-		Nodes: Nodes{ExternalAddresses: true},
+		Oxide:        Oxide{MaxInFlight: 32},
+		Nodes:        Nodes{ExternalAddresses: true},
+		ControlPlane: ControlPlane{Port: 6443},
 		LoadBalancer: LoadBalancer{
 			OrphanGrace: 24 * time.Hour, HealthCheck: HealthCheck{Port: 10256, Interval: time.Second, Failures: 3},
 			ReservedPorts: ReservedPorts{

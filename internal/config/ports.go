@@ -40,6 +40,7 @@ func (c *Config) reserveProbedPorts() {
 		}
 	}
 	reserve(c.LoadBalancer.HealthCheck.Enabled, c.LoadBalancer.HealthCheck.Port)
+	reserve(c.ControlPlane.FloatingIP != "", c.ControlPlane.Port)
 }
 
 func parsePort(text string) (uint16, error) {

@@ -62,6 +62,10 @@ func (d *draft) schema() field {
 				"failures": scalar(&health.Failures, parseCount),
 			}),
 		}),
+		"controlPlane": section(map[string]field{
+			"floatingIP": scalar(&c.ControlPlane.FloatingIP, ParseNameOrID),
+			"port":       scalar(&c.ControlPlane.Port, parsePort),
+		}),
 		"firewall": section(map[string]field{"manage": scalar(&c.Firewall.Manage, parseBool)}),
 		"routes":   section(map[string]field{"router": scalar(&c.Routes.Router, ParseNameOrID)}),
 	})

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
 
@@ -31,6 +32,7 @@ const listTimeout = 30 * time.Second
 type cluster struct {
 	err      error
 	host, id string
+	access   *rest.Config
 	nodes    []*corev1.Node
 	// refusals are the NodeWriteRefused events, if those may be read.
 	refusals []*corev1.Event
@@ -66,6 +68,7 @@ func (c *cluster) connect(kubeconfig string) (kubernetes.Interface, error) {
 	}
 	c.host, access.Timeout, access.QPS = access.Host, listTimeout, -1
 	access.Wrap(func(next http.RoundTripper) http.RoundTripper { return readOnly{next} })
+	c.access = access
 	return kubernetes.NewForConfig(access)
 }
 

@@ -65,6 +65,8 @@ func settings(cfg *config.Config) map[string]string {
 		"loadBalancer.healthCheck.port":            fmt.Sprint(balancer.HealthCheck.Port),
 		"loadBalancer.healthCheck.interval":        balancer.HealthCheck.Interval.String(),
 		"loadBalancer.healthCheck.failures":        fmt.Sprint(balancer.HealthCheck.Failures),
+		"controlPlane.floatingIP":                  cfg.ControlPlane.FloatingIP,
+		"controlPlane.port":                        fmt.Sprint(cfg.ControlPlane.Port),
 		"firewall.manage":                          fmt.Sprint(cfg.Firewall.Manage),
 		"routes.router":                            cfg.Routes.Router,
 	}

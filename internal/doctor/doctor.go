@@ -80,6 +80,7 @@ var checks = []check{
 	{"services", []string{"nodes"}, (*session).checkServices},
 	{"addresses", []string{"services"}, (*session).checkAddresses},
 	{"firewall", []string{"services"}, (*session).checkFirewall},
+	{"control-plane", []string{"services"}, (*session).checkControlPlane},
 	{"migration", []string{"services"}, (*session).checkMigration},
 	{"routes", []string{"nodes"}, (*session).checkRoutes},
 }

@@ -20,6 +20,11 @@ type vpcRules struct {
 	subnets map[string]string
 }
 
+func (r vpcRules) nicOf(instance *inventory.Instance) firewall.NIC {
+	nic := instance.PrimaryNIC()
+	return firewall.NIC{Instance: string(instance.Name), Subnet: r.subnets[nic.SubnetID], IPs: nic.IPs}
+}
+
 func (s *session) checkFirewall(ctx context.Context) (findings []Finding) {
 	if len(s.outlook.Services) == 0 {
 		return []Finding{noServices}
@@ -84,7 +89,7 @@ func (s *session) reviewService(f plan.Forecast, vpcs map[string]vpcRules) (find
 	for _, holder := range holders {
 		nic := holder.PrimaryNIC()
 		rules := vpcs[nic.VPCID]
-		review := rules.Review(requirement, firewall.NIC{Instance: string(holder.Name), Subnet: rules.subnets[nic.SubnetID], IPs: nic.IPs}, f.Exposure.CandidatesIn(nic.VPCID))
+		review := rules.Review(requirement, rules.nicOf(holder), f.Exposure.CandidatesIn(nic.VPCID))
 		for _, warning := range review.Warnings {
 			finding := fromWarning(name, warning)
 			ruleMissing := warning.Reason == reasons.FirewallRuleMissing || warning.Reason == reasons.FirewallPartlyClosed

@@ -25,7 +25,8 @@ var noServices = skip("NoServices", "The cluster has no LoadBalancer Service for
 func (s *session) snapshot(ctx context.Context) (plan.Snapshot, error) {
 	c := s.cluster()
 	snapshot := plan.Snapshot{
-		Settings: s.cfg.LoadBalancer, ClusterID: s.cfg.ClusterID, Services: c.services, HostPortPods: c.hostPortPods,
+		Settings: s.cfg.LoadBalancer, ControlPlaneIP: s.cfg.ControlPlane.FloatingIP, ClusterID: s.cfg.ClusterID,
+		Services: c.services, HostPortPods: c.hostPortPods,
 		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{},
 	}
 	var matches []instances.Match
@@ -53,6 +54,7 @@ func (s *session) checkServices(ctx context.Context) (findings []Finding) {
 	if err != nil {
 		return []Finding{unreadable("the project's floating IPs and external subnets", err)}
 	}
+	s.probeAPIServers(ctx, snapshot.Nodes)
 	s.held = map[string][]string{}
 	for _, a := range snapshot.Addresses.All() {
 		s.held[a.InstanceID] = append(s.held[a.InstanceID], a.IP.String())

@@ -2,6 +2,9 @@ package kube
 
 import (
 	"context"
+	"net"
+	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -24,4 +27,25 @@ func LoadKubeconfig(path string) (*rest.Config, error) {
 	// A migration would write a file.
 	rules.ExplicitPath, rules.MigrationRules = path, nil
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+}
+
+// IsLocal reports whether access leads to an API server on this machine: to loopback, or to an address of an interface that is up.
+// That rules out the cluster IP, which kube-proxy in IPVS mode puts on an interface that is down.
+func IsLocal(access *rest.Config) bool {
+	server, _, err := rest.DefaultServerUrlFor(access)
+	if err != nil {
+		return false
+	}
+	ip := net.ParseIP(server.Hostname())
+	if ip.IsLoopback() || strings.EqualFold(server.Hostname(), "localhost") {
+		return true
+	}
+	interfaces, _ := net.Interfaces()
+	return slices.ContainsFunc(interfaces, func(candidate net.Interface) bool {
+		addresses, _ := candidate.Addrs()
+		return candidate.Flags&net.FlagUp != 0 && slices.ContainsFunc(addresses, func(address net.Addr) bool {
+			block, isIP := address.(*net.IPNet)
+			return isIP && block.IP.Equal(ip)
+		})
+	})
 }

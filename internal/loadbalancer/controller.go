@@ -42,6 +42,7 @@ type Dependencies struct {
 	WatchClient kubernetes.Interface
 	Informers   informers.SharedInformerFactory
 	API         *oxideapi.Client
+	APIServers  *probe.APIServers
 	Inventory   *inventory.Inventory
 	Heartbeats  *heartbeat.Tracker
 	Events      *kube.Reporter
@@ -54,12 +55,13 @@ type Dependencies struct {
 // Controller is the only writer of our Services' statuses, finalizers and OxideServing conditions.
 type Controller struct {
 	Dependencies
-	caches       caches
-	executor     *execute.Executor
-	healthChecks *probe.Prober
+	caches   caches
+	executor *execute.Executor
+	// healthChecks probes kube-proxy, and readiness the API servers.
+	healthChecks, readiness *probe.Prober
 
 	wake kube.Signal
-	// hasServices is true while there is a Service to look after, and listSooner wakes the loop that lists addresses.
+	// hasServices is true while there is a Service, or the control plane's address, to look after, and listSooner wakes the loop that lists addresses.
 	hasServices atomic.Bool
 	listSooner  kube.Signal
 	// series are those that name a Service or an address.
@@ -77,11 +79,12 @@ func New(d Dependencies) (*Controller, error) {
 	c.last.Store(&plan.Result{})
 	health := d.Config.LoadBalancer.HealthCheck
 	c.healthChecks = probe.New(probe.KubeProxy(health.Port, health.Interval), health.Interval, health.Failures, c.wake)
+	c.readiness = probe.New(d.APIServers.Ready, probe.APIServerInterval, probe.APIServerFailures, c.wake)
 	if err := c.watch(); err != nil {
 		return nil, fmt.Errorf("watching Services: %w", err)
 	}
 	c.executor = execute.New(execute.Dependencies{
-		Client: d.Client, API: d.API, Inventory: d.Inventory, Events: d.Events,
+		Client: d.Client, API: d.API, APIServers: d.APIServers, Inventory: d.Inventory, Events: d.Events,
 		Addresses: c.caches.addresses, Services: c.caches.services, Wake: c.wake, MaxUpkeepWrites: d.ConcurrentSyncs,
 	})
 	return c, nil

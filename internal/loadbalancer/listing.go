@@ -20,10 +20,11 @@ const (
 
 var listLoop = watchdog.NewOxideLoop("addresses")
 
-// adjustPolling has Oxide read often only while there are Services that depend on it.
+// adjustPolling has Oxide read often only while there are addresses that depend on it.
 func (c *Controller) adjustPolling(result plan.Result) {
-	c.Inventory.SetFastPoll(slices.ContainsFunc(result.Services, func(s plan.ServiceResult) bool { return s.State != plan.Deleting }))
-	if has := len(result.Services) > 0; c.hasServices.Swap(has) != has {
+	controlPlane := c.Config.ControlPlane.FloatingIP != ""
+	c.Inventory.SetFastPoll(controlPlane || slices.ContainsFunc(result.Services, func(s plan.ServiceResult) bool { return s.State != plan.Deleting }))
+	if has := controlPlane || len(result.Services) > 0; c.hasServices.Swap(has) != has {
 		c.listSooner.Send()
 	}
 }

@@ -17,6 +17,7 @@ import (
 func (c *Controller) adjustProbing(ctx context.Context, result plan.Result) {
 	if result.Blocked == nil {
 		c.healthChecks.Watch(ctx, result.HealthChecks)
+		c.readiness.Watch(ctx, result.APIServers)
 	}
 }
 

@@ -19,7 +19,8 @@ func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 	jobs := c.executor.Jobs()
 	transitions, watches := c.executor.Sagas()
 	s := plan.Snapshot{
-		Settings: c.Config.LoadBalancer, ClusterID: c.Config.ClusterID, StartedAt: startedAt, Jobs: jobs, Transitions: transitions,
+		Settings: c.Config.LoadBalancer, ControlPlaneIP: c.Config.ControlPlane.FloatingIP,
+		ClusterID: c.Config.ClusterID, StartedAt: startedAt, Jobs: jobs, Transitions: transitions,
 		Addresses: c.caches.addresses.Snapshot(), Services: c.caches.services.List(), Project: c.Inventory.Project(),
 		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{}, DeletedInstances: sets.New[string](),
 	}
@@ -27,10 +28,10 @@ func (c *Controller) snapshot(startedAt time.Time) plan.Snapshot {
 	var backedOff sets.Set[string]
 	backedOff, s.RefusedBy = c.executor.AttachRefusals()
 	s.Nodes, s.NodesInDoubt = c.oxideNodes(backedOff, watches)
-	healthChecks := c.healthChecks.Histories()
+	healthChecks, readiness := c.healthChecks.Histories(), c.readiness.Histories()
 	for i := range s.Nodes {
 		n := &s.Nodes[i]
-		n.HealthChecks = healthChecks[n.ProbeIP()]
+		n.HealthChecks, n.APIServer = healthChecks[n.ProbeIP()], readiness[n.ProbeIP()]
 	}
 	for _, service := range s.Services {
 		if request.FollowsEndpoints(service) {

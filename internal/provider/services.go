@@ -11,6 +11,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/firewall"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer"
+	"github.com/oxideccm/oxide-ccm/internal/probe"
 )
 
 const servicesController = "oxide-load-balancer-controller"
@@ -21,6 +22,8 @@ func (p *Provider) buildServices() error {
 		return managerapp.IsControllerEnabled(name, app.ControllersDisabledByDefault, p.manager.ComponentConfig.Generic.Controllers)
 	}
 	switch {
+	case !enabled(servicesController) && p.cfg.ControlPlane.FloatingIP != "":
+		return fmt.Errorf("--controllers: controlPlane.floatingIP needs %s, which moves the address", servicesController)
 	case !enabled(servicesController):
 		return nil
 	case !enabled(names.ServiceLBController):
@@ -30,9 +33,13 @@ func (p *Provider) buildServices() error {
 	if err != nil {
 		return err
 	}
+	apiServers, err := probe.NewAPIServers(p.manager.Kubeconfig, p.cfg.ControlPlane.Port)
+	if err != nil {
+		return err
+	}
 	p.services, err = loadbalancer.New(loadbalancer.Dependencies{
 		Config: p.cfg, Client: p.refusals.Watching(servicesController, client), WatchClient: p.manager.VersionedClient, Informers: p.manager.SharedInformers,
-		API: p.api, Inventory: p.inv, Heartbeats: p.heartbeats, Events: p.reporter(servicesController),
+		API: p.api, APIServers: apiServers, Inventory: p.inv, Heartbeats: p.heartbeats, Events: p.reporter(servicesController),
 		ConcurrentSyncs: int(p.manager.ComponentConfig.ServiceController.ConcurrentServiceSyncs),
 		OnExposures: func(exposures []firewall.Exposure) {
 			if rules := p.firewall.Load(); rules != nil {

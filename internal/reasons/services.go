@@ -58,7 +58,7 @@ var (
 		"The namespace has as many retained and orphaned addresses as `loadBalancer.maxUnusedPerNamespace` allows.",
 		"Name one of them in `oxide.computer/floating-ip`, or have the cluster's operator free some with `addresses release`.")
 	AddressTaken = ServiceEvent.add("AddressUnavailable", Fail,
-		"The IP that the Service asks for is in use by another Service, or belongs to another namespace.",
+		"The IP that the Service asks for is in use by another Service or the control plane, or belongs to another namespace.",
 		"Choose another IP.")
 	AddressMadeByHand = ServiceEvent.add("AddressUnavailable", Fail,
 		"The IP that the Service asks for is a floating IP that no CCM made.",

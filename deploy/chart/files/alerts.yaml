@@ -202,6 +202,24 @@ groups:
           summary: "Addresses that Oxide will not detach from their holder: {{ $value }}."
           runbook: Read the AddressStuck event. Stop a failed instance, or set loadBalancer.fenceFailedHolder. An unreachable sled needs the rack's operator.
 
+  - name: oxide-ccm-control-plane
+    rules:
+      - alert: OxideControlPlaneAddressDown
+        expr: max by (floating_ip) (oxide_control_plane_address_up{job="oxide-ccm"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Floating IP {{ $labels.floating_ip }} is not on an API server that is seen to be ready.
+          runbook: Run doctor on a control plane Node, or read the Warnings on the control plane Nodes through one of their own API servers.
+
+      - alert: OxideControlPlaneNoStandby
+        expr: max by (floating_ip) (oxide_control_plane_ready_api_servers{job="oxide-ccm"}) < 2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Floating IP {{ $labels.floating_ip }} has no second API server to fail over to.
+          runbook: The control-plane check of doctor, in one of the CCM's pods, says which API servers are not ready and why.
+
   - name: oxide-ccm-network
     rules:
       - alert: OxideServicePortClosed

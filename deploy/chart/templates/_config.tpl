@@ -26,7 +26,7 @@ values, and gives the keys that templates read their usual letter case.
 */}}
 {{- define "oxide-ccm.normalize" -}}
 {{- $usual := dict }}
-{{- range splitList " " "oxide host project routes router loadBalancer requireClass reservedPorts nodeInit gates name selector recheckOnBoot conditions hook url caFile tokenFile certFile keyFile allowedPrefixes taints waitFor remove add keep key value effect" }}
+{{- range splitList " " "oxide host project controlPlane floatingIP port routes router loadBalancer requireClass reservedPorts nodeInit gates name selector recheckOnBoot conditions hook url caFile tokenFile certFile keyFile allowedPrefixes taints waitFor remove add keep key value effect" }}
   {{- $_ := set $usual (lower .) . }}
 {{- end }}
 {{- $section := . }}
@@ -78,6 +78,9 @@ values, and gives the keys that templates read their usual letter case.
 {{- $config := include "oxide-ccm.config" . | fromYaml }}
 {{- if and (dig "routes" "router" "" $config) (not .Values.clusterCIDR) }}
   {{- fail "config.routes.router needs clusterCIDR, the cluster's pod range" }}
+{{- end }}
+{{- if and (dig "controlPlane" "floatingIP" "" $config) (not .Values.controlPlaneOnly) }}
+  {{- fail "config.controlPlane.floatingIP needs controlPlaneOnly, since each pod must reach the API server of its own Node" }}
 {{- end }}
 {{- range $protocol, $ranges := dig "loadBalancer" "reservedPorts" dict $config }}
   {{- range $ranges }}

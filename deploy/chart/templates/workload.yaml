@@ -1,4 +1,9 @@
-{{- $oxide := (include "oxide-ccm.config" . | fromYaml).oxide | default dict -}}
+{{- $config := include "oxide-ccm.config" . | fromYaml -}}
+{{- $oxide := $config.oxide | default dict -}}
+{{- $apiServer := .Values.apiServer -}}
+{{- if and (dig "controlPlane" "floatingIP" "" $config) (not $apiServer.host) -}}
+  {{- $apiServer = dict "host" "127.0.0.1" "port" (dig "controlPlane" "port" "" $config | default $apiServer.port) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: {{ .Values.kind }}
 metadata:
@@ -93,11 +98,11 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
             - name: OXIDE_TOKEN_FILE
               value: {{ $oxide.tokenFile | default "/etc/oxide-ccm/credentials/oxide-token" | quote }}
-            {{- if .Values.apiServer.host }}
+            {{- if $apiServer.host }}
             - name: KUBERNETES_SERVICE_HOST
-              value: {{ quote .Values.apiServer.host }}
+              value: {{ quote $apiServer.host }}
             - name: KUBERNETES_SERVICE_PORT
-              value: {{ quote .Values.apiServer.port }}
+              value: {{ quote $apiServer.port }}
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}

@@ -22,6 +22,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
+	"github.com/oxideccm/oxide-ccm/internal/probe"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
@@ -37,6 +38,7 @@ type Dependencies struct {
 	MaxUpkeepWrites int
 	Client          kubernetes.Interface
 	API             *oxideapi.Client
+	APIServers      *probe.APIServers
 	Inventory       *inventory.Inventory
 	Addresses       *addresses.Cache
 	Services        *ServiceCache
@@ -125,6 +127,8 @@ func (e *Executor) run(ctx context.Context, action plan.Action) error {
 		return e.newMover(action.Move).announce(ctx)
 	case plan.Move:
 		return e.newMover(action).move(ctx)
+	case plan.MoveControlPlane:
+		return e.moveControlPlane(ctx, action)
 	case plan.WriteStatus:
 		_, err := e.statuses.write(ctx, action.Service, action.Ingress)
 		return err

@@ -97,6 +97,9 @@ func (m matcher) claim(g *serviceGroup, d desiredAddress, a *addresses.Address) 
 	mark := m.markFor(g, a)
 	theirs, marked := ownership.ParseAddressMark(a.Description)
 	switch {
+	case a == m.controlPlane.address:
+		m.warn(reasons.AddressTaken.Warningf("%s (%s) is the control plane's, %s", a.IP, a.Name, kept), g.members...)
+		return nil
 	case a.Kind == d.kind && m.transferable(a, g.owner.Namespace) && mark.Fits(a.Description):
 	case marked && !a.Ours():
 		m.warn(reasons.AddressOfAnotherCluster.Warningf("%s (%s) belongs to cluster %s, %s", a.IP, a.Name, theirs.ClusterID, kept), g.members...)

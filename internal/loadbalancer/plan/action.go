@@ -16,7 +16,7 @@ import (
 )
 
 // Action is one thing to do. It runs in the background, as a job, and may make several calls.
-// The Actions are Acquire, Announce, Move, WriteStatus, Withdraw, WriteConditions, Release, Fence, Restart,
+// The Actions are Acquire, Announce, Move, MoveControlPlane, WriteStatus, Withdraw, WriteConditions, Release, Fence, Restart,
 // CancelRestart, AddFinalizer, RemoveFinalizer and ListAddresses.
 type Action interface {
 	// Job names the job that it runs as. One Action with a given key runs at a time.
@@ -31,14 +31,15 @@ type JobKind string
 
 // The JobKinds.
 const (
-	AcquireJob   JobKind = "acquire"
-	MoveJob      JobKind = "move"
-	StatusJob    JobKind = "status"
-	ConditionJob JobKind = "condition"
-	ReleaseJob   JobKind = "release"
-	FenceJob     JobKind = "fence"
-	FinalizerJob JobKind = "finalizer"
-	ListJob      JobKind = "list"
+	AcquireJob      JobKind = "acquire"
+	MoveJob         JobKind = "move"
+	ControlPlaneJob JobKind = "control-plane"
+	StatusJob       JobKind = "status"
+	ConditionJob    JobKind = "condition"
+	ReleaseJob      JobKind = "release"
+	FenceJob        JobKind = "fence"
+	FinalizerJob    JobKind = "finalizer"
+	ListJob         JobKind = "list"
 )
 
 // JobKey names a job. Each backs off by itself, so that a stuck address delays no other.

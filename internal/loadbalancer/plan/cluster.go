@@ -34,6 +34,7 @@ type cluster struct {
 	// deletingByOwner maps an owner to the deleting Services that may have used its addresses.
 	deletingByOwner map[ownership.Owner][]*service
 	ports           portUsers
+	controlPlane    controlPlane
 
 	warnings map[*service][]reasons.Warning
 }
@@ -44,6 +45,8 @@ func readCluster(snapshot Snapshot, memory Memory, now time.Time) *cluster {
 		addresses: snapshot.Addresses, refusedBy: snapshot.RefusedBy, transitions: snapshot.Transitions, publishers: map[*addresses.Address][]*service{},
 		deletingByOwner: map[ownership.Owner][]*service{}, warnings: map[*service][]reasons.Warning{},
 	}
+	c.controlPlane = c.readControlPlane(snapshot, memory.controlPlane)
+	c.excuseSilentKubelets()
 	for _, object := range slices.SortedFunc(slices.Values(snapshot.Services), oldestFirst) {
 		s := c.readService(object)
 		if s == nil {

@@ -46,13 +46,13 @@ func (s *scene) expect(t *testing.T, result Result, want ...string) {
 // snapshot returns the scene as Plan is given it, with no job running.
 func (s *scene) snapshot(listedAt time.Time) Snapshot {
 	snapshot := Snapshot{
-		Settings: s.settings, ClusterID: clusterID, Project: inventory.Project{ID: projectID, Name: "k8s"}, StartedAt: epoch,
+		Settings: s.settings, ControlPlaneIP: s.controlPlaneIP, ClusterID: clusterID, Project: inventory.Project{ID: projectID, Name: "k8s"}, StartedAt: epoch,
 		Services: s.services, HostPortPods: s.pods, EndpointSlices: s.endpoints, DeletedInstances: sets.New[string](), Jobs: map[JobKey]Job{},
 	}
 	for _, m := range s.machines {
 		snapshot.Nodes = append(snapshot.Nodes, Node{
 			Node: m.node, Instance: m.instance, Disowned: m.disowned, Silent: m.silent, LeaseOverdue: m.overdue, AttachBackoff: m.attachBackoff, LeaseRenewedAt: m.renewedAt,
-			RunsLeader: m.runsLeader, HealthChecks: m.healthChecks,
+			RunsLeader: m.runsLeader, HealthChecks: m.healthChecks, APIServer: m.apiServer,
 		})
 		if m.instance == nil {
 			snapshot.DeletedInstances.Insert(instances.ID(m.node))
@@ -75,6 +75,9 @@ func (s *scene) snapshot(listedAt time.Time) Snapshot {
 func (s *scene) describe(result Result) (lines []string) {
 	for _, action := range result.Actions {
 		lines = append(lines, s.describeAction(action)...)
+	}
+	if warning := result.ControlPlane.Warning; warning != nil {
+		lines = append(lines, warning.Reason.Name)
 	}
 	for _, service := range result.Services {
 		line := fmt.Sprint(service.Service.Name, " is ", service.State)
@@ -100,6 +103,8 @@ func (s *scene) describeAction(action Action) (lines []string) {
 		line = fmt.Sprintf("announce %s on %s", action.Owner.Name, action.Target.Name)
 	case Move:
 		line = s.describeMove(action)
+	case MoveControlPlane:
+		line = fmt.Sprintf("move the API to %s (%s)", action.Move.Target.Name, action.Move.Cause.Reason)
 	case WriteStatus:
 		line = fmt.Sprint("status ", action.Service.Name, " ", s.describeStatus(action.Ingress))
 	case Withdraw:

@@ -29,8 +29,9 @@ type Forecast struct {
 
 // Outlook is what the controller would make of the cluster.
 type Outlook struct {
-	Services []Forecast
-	Unused   []UnusedAddress
+	Services     []Forecast
+	Unused       []UnusedAddress
+	ControlPlane ControlPlaneResult
 	// Unclaimed are the addresses of Oxide's own CCM that are in no Service's status.
 	Unclaimed []oxideapi.Address
 }
@@ -45,6 +46,7 @@ func Preview(snapshot Snapshot, now time.Time) (outlook Outlook) {
 	for _, g := range placed {
 		outlook.Services = append(outlook.Services, c.forecast(g, inherited)...)
 	}
+	outlook.ControlPlane = c.planControlPlane()
 	_, outlook.Unused = c.findReleases(matched, promised)
 	for _, a := range c.addresses.All() {
 		if a.FromOxideCCM() && len(c.publishers[a]) == 0 {

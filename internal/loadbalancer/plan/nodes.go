@@ -49,11 +49,11 @@ func (n *Node) findFault() placement.Reason {
 		return placement.WrongMachine
 	case n.Instance == nil || !hasRunningVM(n.Instance.RunState):
 		return placement.InstanceDown
-	case !kube.Ready(n.Node):
+	case !kube.Ready(n.Node) && !n.cutOff:
 		return placement.NotReady
 	case n.stoppedAnswering():
 		return placement.ProbeFailed
-	case n.Silent && !n.answersHealthChecks():
+	case n.Silent && !n.cutOff && !n.answersHealthChecks():
 		return placement.Silent
 	case kube.Uninitialized(n.Node):
 		return placement.Uninitialized

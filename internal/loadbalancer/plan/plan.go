@@ -41,10 +41,11 @@ func Plan(snapshot Snapshot, memory Memory, now time.Time) Result {
 	}
 	s.warnOfUnansweredChecks(placed)
 	s.warnOfDuplicates()
+	controlPlane := s.scheduleControlPlane()
 	for _, n := range c.nodes.all {
 		s.scheduleFencing(n)
 		s.scheduleRestartWatch(n)
 	}
 	s.scheduleFinalizerRemoval(groups, releases)
-	return s.result(placed, unused)
+	return s.result(placed, unused, controlPlane)
 }

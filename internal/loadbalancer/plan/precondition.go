@@ -53,7 +53,7 @@ func (c *cluster) lacksNICs() bool {
 // blockedResult is the Result of a pass whose preconditions failed. It forgets no job and no move.
 func (s *scheduler) blockedResult(cause error) Result {
 	s.kept = sets.KeySet(s.jobs).Union(s.kept)
-	s.memory.moves = s.lastMemory.moves
+	s.memory.moves, s.memory.controlPlane = s.lastMemory.moves, s.lastMemory.controlPlane
 	warning, tell := errors.AsType[reasons.Warning](cause)
 	if tell {
 		s.warn(warning, slices.Concat(s.live, s.deleting)...)

@@ -84,7 +84,7 @@ func (c *cluster) findReleases(groups []*matchedGroup, promised sets.Set[*addres
 	}
 	for _, a := range c.addresses.All() {
 		switch {
-		case promised.Has(a) || slices.ContainsFunc(c.publishers[a], (*service).isLive):
+		case a == c.controlPlane.address, promised.Has(a) || slices.ContainsFunc(c.publishers[a], (*service).isLive):
 		case c.inheritable(a):
 			// Its Service was deleted before we could take the address over from Oxide's own CCM.
 			r.dispose(Release{Address: a, Owner: c.publishers[a][0].owner(), givenUpBy: c.publishers[a]})

@@ -41,7 +41,8 @@ type scene struct {
 	addresses []*oxideapi.Address
 	pods      []*corev1.Pod
 	// pools are the IP pools that have been looked up.
-	pools map[string]oxideapi.Pool
+	pools          map[string]oxideapi.Pool
+	controlPlaneIP string
 	// added counts the Services and addresses.
 	added int
 }
@@ -57,7 +58,7 @@ type machine struct {
 	silent, overdue, attachBackoff, disowned bool
 	renewedAt                                time.Time
 	runsLeader                               bool
-	healthChecks                             probe.History
+	healthChecks, apiServer                  probe.History
 }
 
 // nodes adds healthy IPv4 Nodes.

@@ -45,7 +45,7 @@ func newScheduler(c *cluster, snapshot Snapshot, memory Memory) *scheduler {
 		started: sets.New[JobKey](), kept: sets.New[JobKey](), nodeWarnings: map[*corev1.Node]reasons.Warning{},
 		memory: Memory{
 			moves: map[ownership.Owner]moveMemory{}, deletionSeenAt: map[types.UID]time.Time{}, fencingEndedAt: map[string]time.Time{},
-			drainedAt: c.nodes.drainTimes(c.now), conditionStaleSince: map[types.UID]time.Time{},
+			drainedAt: c.nodes.drainTimes(c.now), conditionStaleSince: map[types.UID]time.Time{}, controlPlane: c.controlPlane.memory,
 		},
 		beingEmptied: busy, stuckOn: sets.New[string](),
 	}
@@ -92,15 +92,19 @@ func (s *scheduler) reportError(err error, services ...*service) {
 	if err == nil {
 		return
 	}
-	if stuck, ok := errors.AsType[StuckError](err); ok {
-		s.stuckAddresses++
-		s.stuckOn.Insert(stuck.InstanceID)
-	}
+	s.noteIfStuck(err)
 	warning, ok := errors.AsType[reasons.Warning](err)
 	if !ok {
 		warning = callFailed(err)
 	}
 	s.warn(warning, services...)
+}
+
+func (s *scheduler) noteIfStuck(err error) {
+	if stuck, ok := errors.AsType[StuckError](err); ok {
+		s.stuckAddresses++
+		s.stuckOn.Insert(stuck.InstanceID)
+	}
 }
 
 // warnOfDuplicates must come before the fencing, whose Warning matters more.
@@ -113,8 +117,11 @@ func (s *scheduler) warnOfDuplicates() {
 }
 
 // result must come last, since a Service's state takes in all its Warnings.
-func (s *scheduler) result(groups []*placedGroup, unused []UnusedAddress) Result {
-	result := Result{Unused: unused, Exposures: s.exposures(groups), HealthChecks: s.healthCheckTargets(groups), watched: s.nodesToWatch(groups)}
+func (s *scheduler) result(groups []*placedGroup, unused []UnusedAddress, controlPlane ControlPlaneResult) Result {
+	result := Result{
+		Unused: unused, ControlPlane: controlPlane, Exposures: s.exposures(groups),
+		HealthChecks: s.healthCheckTargets(groups), APIServers: s.controlPlane.probeTargets(), watched: s.nodesToWatch(groups),
+	}
 	for _, g := range groups {
 		for _, member := range g.members {
 			result.Services = append(result.Services, s.judge(g, member))

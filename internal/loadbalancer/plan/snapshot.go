@@ -21,6 +21,8 @@ import (
 type Snapshot struct {
 	Settings  config.LoadBalancer
 	ClusterID string
+	// ControlPlaneIP is the name or ID of the API server's floating IP, if we are to look after one.
+	ControlPlaneIP string
 	// Project is the zero value until its instances have been listed.
 	Project inventory.Project
 	// StartedAt is when this process began to plan.
@@ -70,11 +72,13 @@ type Node struct {
 	RunsLeader bool
 	// EphemeralIPs are those that a recent move found on its instance. Its status may not have them.
 	EphemeralIPs []netip.Addr
-	// HealthChecks are the answers at its ProbeIP, if it is among those that the last Result asked for.
-	HealthChecks probe.History
+	// HealthChecks and APIServer are the answers at its ProbeIP, as far as the last Result asked for them.
+	HealthChecks, APIServer probe.History
 
 	// trustedChecks is HealthChecks, or the zero value while the fault may be on our side.
 	trustedChecks probe.History
+	// cutOff means that its kubelet may be silent only because the control plane's address is, or was, down.
+	cutOff bool
 	// fault is what makes it a poor holder for every Service, if anything. readCluster sets it.
 	fault placement.Reason
 	// drainedAt is from the Memory.
@@ -93,6 +97,7 @@ type Memory struct {
 	drainedAt map[string]time.Time
 	// conditionStaleSince is when a pass first saw that each Service's condition was not what it should be.
 	conditionStaleSince map[types.UID]time.Time
+	controlPlane        controlPlaneMemory
 }
 
 // moveMemory is the progress of one group's move, which may take several passes.
