@@ -57,6 +57,7 @@ func scenarios() []scenario {
 		{deadEndpoint, alone, failoverWithDeadEndpoint},
 		{"failover-in-burst", alone, failoverInBurst},
 		{"reactions", alone, reactions},
+		{"election", alone, election},
 		{"rest-300", []string{ours, defaults}, restSmall},
 		{"rest-5000", alone, restLarge},
 	}
