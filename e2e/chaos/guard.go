@@ -143,7 +143,7 @@ func publicIPs(service *corev1.Service) []netip.Addr  { return statusIPs(service
 
 func statusIPs(service *corev1.Service, private bool) (ips []netip.Addr) {
 	for _, entry := range service.Status.LoadBalancer.Ingress {
-		if ip := netip.MustParseAddr(entry.IP); ip.IsPrivate() == private {
+		if ip := netip.MustParseAddr(entry.IP); (ip.IsPrivate() || ip.IsLoopback()) == private {
 			ips = append(ips, ip)
 		}
 	}

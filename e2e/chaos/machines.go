@@ -30,6 +30,8 @@ type machine struct {
 	agentReadyAt time.Time
 	// crashed is true while the kubelet is down on an instance that may be up.
 	crashed bool
+	// proxy is how its kube-proxy answers while the instance runs.
+	proxy harness.Conduct
 	// silentSince is zero while the kubelet runs.
 	silentSince time.Time
 	notReady    bool
@@ -51,7 +53,7 @@ func (s *scene) join(d dice, slot int, name string, boot time.Duration) string {
 		Name: name, SystemUUID: instance.ID, Labels: map[string]string{edgeLabel: pick(d, "yes", "no"), poolLabel: pick(d, pools...)},
 		Taints: []corev1.Taint{{Key: agentTaint, Effect: corev1.TaintEffectNoSchedule}},
 	})
-	s.machines[slot] = &machine{Machine: harness.Machine{Kubelet: kubelet, Instance: instance}, agentReadyAt: time.Now().Add(d.upTo(boot))}
+	s.machines[slot] = &machine{Machine: harness.Machine{Kubelet: kubelet, Instance: instance}, agentReadyAt: time.Now().Add(d.upTo(boot)), proxy: http.StatusOK}
 	return fmt.Sprintf("%s joins at %s", name, instance.PrivateIP(sim.V4))
 }
 
@@ -155,8 +157,11 @@ func (s *scene) raced(err error) error {
 
 // runAgents has the kubelet follow its instance, whoever stopped or started that.
 func (s *scene) runAgents(m *machine) {
-	instance, _ := s.Rack.Instance(m.Instance.ID)
+	instance, exists := s.Rack.Instance(m.Instance.ID)
 	running := instance.State == sim.Running || instance.State == sim.Migrating
+	if exists {
+		s.runKubeProxy(m, instance)
+	}
 	up := running && !m.crashed
 	m.mustBoot = m.mustBoot || !running
 	switch {

@@ -32,6 +32,7 @@ var repertoire = slices.Concat(
 	slices.Repeat([]step{(*scene).changeAddress}, 2),
 	slices.Repeat([]step{(*scene).disturbOxide}, 3),
 	[]step{(*scene).disturbAccess, (*scene).disturbNeighbours, (*scene).disturbRack},
+	slices.Repeat([]step{(*scene).disturbProbes}, 2),
 )
 
 // round is a spell of changes and faults, then calm. It returns how long the CCM took to converge.
@@ -57,6 +58,7 @@ func (s *scene) round(restartAPIServer bool) time.Duration {
 	}
 	asked, expired := s.guard.ledger.check()
 	s.T.Logf("addresses deleted: %d on request, %d after their grace; longest untrue condition: %.1f s", asked, expired, s.longestUntruth.Seconds())
+	s.T.Logf("moves for a health check: %d", s.countProbedMoves())
 	return took
 }
 

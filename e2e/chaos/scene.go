@@ -20,7 +20,7 @@ const (
 // settings is what a seed decides once.
 type settings struct {
 	firewall, fence, outOfService, restartsAPIServer bool
-	mixPrivateAndPublic                              bool
+	mixPrivateAndPublic, healthChecks                bool
 	orphanGrace                                      time.Duration
 	// sledTimeout is how long a call waits for a sled.
 	sledTimeout time.Duration
@@ -28,18 +28,18 @@ type settings struct {
 }
 
 func (c settings) String() string {
-	return fmt.Sprintf("firewall=%t fence=%t out-of-service=%t api-restart=%t mix=%t grace=%v gates=%s",
-		c.firewall, c.fence, c.outOfService, c.restartsAPIServer, c.mixPrivateAndPublic, c.orphanGrace, c.gates)
+	return fmt.Sprintf("firewall=%t fence=%t out-of-service=%t api-restart=%t mix=%t health-checks=%t grace=%v gates=%s",
+		c.firewall, c.fence, c.outOfService, c.restartsAPIServer, c.mixPrivateAndPublic, c.healthChecks, c.orphanGrace, c.gates)
 }
 
-func (c settings) cloudConfig(hookURL string) string {
+func (c settings) cloudConfig(hookURL string, proxyPort int) string {
 	return fmt.Sprintf(`
 clusterID: %s
 nodes: {outOfServiceTaint: %t}
 nodeInit: %s
-loadBalancer: {adoptable: ["%s*"], fenceFailedHolder: %t, mixPrivateAndPublic: %t, orphanGrace: %v}
+loadBalancer: {adoptable: ["%s*"], fenceFailedHolder: %t, mixPrivateAndPublic: %t, orphanGrace: %v, healthCheck: {enabled: %t, port: %d, interval: 400ms}}
 firewall: {manage: %t}
-`, clusterID, c.outOfService, c.gates.config(hookURL), sparePrefix, c.fence, c.mixPrivateAndPublic, c.orphanGrace, c.firewall)
+`, clusterID, c.outOfService, c.gates.config(hookURL), sparePrefix, c.fence, c.mixPrivateAndPublic, c.orphanGrace, c.healthChecks, proxyPort, c.firewall)
 }
 
 // scene is one seed's cluster and rack. One goroutine drives it.
@@ -54,6 +54,7 @@ type scene struct {
 	foreign  *foreign
 	lookout  *lookout
 	replicas []*replica
+	proxies  *harness.NodeServers
 
 	machines [7]*machine
 	// services holds the name in each slot, and slots keep the cluster's size bounded.
@@ -68,6 +69,8 @@ type scene struct {
 	// booting maps an instance's ID to when the hook starts to say ready.
 	booting   sync.Map
 	hookFault atomic.Int32
+	// probesLost is true while no health check gets through.
+	probesLost bool
 }
 
 type timed struct {
@@ -86,8 +89,9 @@ func newScene(t harness.T, seed uint64, soaking bool) *scene {
 	}
 	// A sled is restored when the faults end, so only the shorter wait gets to its rollback.
 	s.sledTimeout = pick(d, 4*time.Second, 4*time.Second, time.Minute)
+	s.healthChecks = d.oneIn(2) || soaking
 	s.Env = harness.NewWith(t, harness.Options{NoContract: true, ThreeEndpoints: true, Rack: sim.Options{
-		Seed: seed, Shuffle: true, IPv6Pool: true, WriteLogLimit: -1,
+		SubnetV4: harness.LoopbackSubnet, Seed: seed, Shuffle: true, IPv6Pool: true, WriteLogLimit: -1,
 		SledTimeout: s.sledTimeout, TransitionTime: pick(d, 200*time.Millisecond, 3*time.Second),
 		ReadLatency: 20 * time.Millisecond, WriteLatency: 100 * time.Millisecond,
 	}})
@@ -96,7 +100,7 @@ func newScene(t harness.T, seed uint64, soaking bool) *scene {
 	sim.Must(s.Rack.AddSubnetPool(sim.PoolSpec{Name: "default-v6", Default: true, Ranges: sim.Prefixes("2001:db8:2::/112")}))
 
 	s.guard, s.lookout = newGuard(t, s.Rack, s.settings), newLookout(s.Rack)
-	s.cluster = startMirror(s.Env, s.guard)
+	s.cluster, s.proxies = startMirror(s.Env, s.guard), s.StartKubeProxies()
 	for slot := range 4 {
 		s.join(s.script.fork(), slot, s.freshName("node"), 0)
 	}
@@ -104,7 +108,7 @@ func newScene(t harness.T, seed uint64, soaking bool) *scene {
 	for slot := range 5 {
 		t.Logf("%s", s.createService(s.script.fork(), slot))
 	}
-	s.startReplicas(s.cloudConfig(s.StartHook(s.answerHook).URL))
+	s.startReplicas(s.cloudConfig(s.StartHook(s.answerHook).URL, s.proxies.Port))
 	t.Cleanup(s.logIfFailed)
 	// Faults that came before there was anything to lose would show little.
 	harness.Eventually(t, "a first Node to be released", func() error {
