@@ -19,6 +19,15 @@ func (e *Executor) moveControlPlane(ctx context.Context, action plan.MoveControl
 	checks.Go(func() error { return mv.check(ctx) })
 	// A leader that has been cut off sees every other API server fail, and for a moment its own pass.
 	checks.Go(func() error { return e.APIServers.ConfirmQuorum(ctx, mv.Target.ProbeIP()) })
+	if action.HolderGone {
+		checks.Go(func() error {
+			holder, err := e.Inventory.Read(ctx, action.Move.Addresses[0].InstanceID)
+			if holder != nil {
+				return errOutdated
+			}
+			return err
+		})
+	}
 	if err := checks.Wait(); err != nil {
 		return err
 	}

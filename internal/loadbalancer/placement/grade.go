@@ -126,6 +126,8 @@ func (p *placer) whyNotMoveTo(g *groupState, node, holder *Node) Reason {
 		return ""
 	case g.backsOffFrom(node) && !holder.Fault.Dead():
 		return Unavailable
+	case node.FailsChecks && !g.Dark:
+		return FailsChecks
 	case node.LeaseOverdue && holder.Fault != InstanceDown:
 		return Silent
 	case node.Fault == NetworkUnavailable && !g.Dark:

@@ -200,7 +200,7 @@ func (p *placer) choose(g *groupState, holder string, toBeat grade) (chosen stri
 		}
 		// The lowest score wins.
 		score := [...]int64{
-			bit(g.backsOffFrom(node) || node.LeaseOverdue || node.Unanswering),
+			bit(g.backsOffFrom(node) || node.LeaseOverdue || node.FailsChecks || node.NeverAnswered),
 			int64(nodeGrade),
 			// A Node that is in the status already finishes a move that was begun.
 			bit(!slices.Contains(g.nodes, node.Name)),

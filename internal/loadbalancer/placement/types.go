@@ -43,6 +43,7 @@ const (
 
 	PortReserved Reason = "port_reserved"
 	Unavailable  Reason = "unavailable"
+	FailsChecks  Reason = "fails_checks"
 	// Recovering means that the Node has just returned from the outage that the holder is still in.
 	Recovering Reason = "recovering"
 )
@@ -70,8 +71,9 @@ type Node struct {
 	// LeaseOverdue means that the Node may be cut off from the API server, so that its kube-proxy
 	// would not learn of a new Service. No address leaves a running instance for it.
 	LeaseOverdue bool
-	// Unanswering means that it has missed a recent health check, while most Nodes answer. Any other Node is preferred.
-	Unanswering bool
+	// FailsChecks means that it has failed a recent health check, so it is given no working address.
+	// NeverAnswered may only mean that a firewall is in the way. Any other Node is preferred to either.
+	FailsChecks, NeverAnswered bool
 	// AttachBackoff means that Oxide recently refused to attach an address to it. No working address is detached to try again.
 	AttachBackoff bool
 	// RunsLeader means that its death would stop failover until there is a new leader, and that a move to or from it cuts our own calls.

@@ -60,14 +60,20 @@ type ControlPlaneResult struct {
 }
 
 // MoveControlPlane takes the control plane's address to a ready API server. Its Move has no Service.
-type MoveControlPlane struct{ Move Move }
+type MoveControlPlane struct {
+	Move Move
+	// HolderGone means that the instance which has the address is not in the inventory. It may be new, rather than deleted.
+	HolderGone bool
+
+	holderState oxide.InstanceState
+}
 
 // Job implements Action.
 func (MoveControlPlane) Job() JobKey { return JobKey{Kind: ControlPlaneJob} }
 
 // Intent implements Action. Like a Move's, it leaves the Target out.
 func (m MoveControlPlane) Intent() string {
-	return fmt.Sprint(m.Move.Cause.Reason, " ", m.Move.Addresses[0].InstanceID)
+	return fmt.Sprint(m.Move.Cause.Reason, " ", m.Move.Addresses[0].InstanceID, " ", m.holderState)
 }
 
 // Why says what made the move necessary.
@@ -163,7 +169,10 @@ func (c *cluster) planControlPlane() ControlPlaneResult {
 		if cp.address.InstanceID != "" {
 			move.Detach = only
 		}
-		result.Move = &MoveControlPlane{move}
+		result.Move = &MoveControlPlane{Move: move, HolderGone: cp.holder == nil && cp.needsMove == placement.InstanceDown}
+		if cp.holder != nil {
+			result.Move.holderState = cp.holder.Instance.RunState
+		}
 	} else if !planned && !stillProbing {
 		result.Warning = new(reasons.NoReadyAPIServer.Warningf("Floating IP %s has nowhere to go, although %s", cp.address.Name, whyControlPlaneMoves[cp.needsMove]))
 	}
@@ -204,7 +213,9 @@ func (c *cluster) chooseAPIServer(planned bool) (best *Node) {
 // scheduleControlPlane must come before the fencing, since a failed holder may have to be stopped.
 func (s *scheduler) scheduleControlPlane() ControlPlaneResult {
 	result := s.planControlPlane()
-	s.wakeBy(s.controlPlane.memory.outage.until)
+	if until := s.controlPlane.memory.outage.until; s.now.Before(until) {
+		s.wakeBy(until)
+	}
 	if result.Move != nil {
 		s.beingEmptied.Insert(result.Address.InstanceID)
 		err := s.hungCall(result.Move.Move.Addresses, s.want(*result.Move))

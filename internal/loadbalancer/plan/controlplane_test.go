@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -86,6 +87,16 @@ func TestTheControlPlanesAddressLeavesAMachineThatWasOurNode(t *testing.T) {
 	l.pass(time.Second, "move the API to a (draining)", "web is served")
 }
 
+func TestTheControlPlanesAddressWaitsForNoBackOffOnceItsHolderHasStopped(t *testing.T) {
+	l := newLoop(t)
+	l.controlPlane("b", "...", "...")
+	for _, state := range []oxide.InstanceState{oxide.InstanceStateStopping, oxide.InstanceStateStopped} {
+		l.node("b").instance.RunState = state
+		l.pass(0, "move the API to a (instance_down)", "web is served")
+		l.end(ControlPlaneJob, errors.New("refused"))
+	}
+}
+
 func TestLosingTheControlPlanesAddressMovesNoServices(t *testing.T) {
 	// a and b are workers, and web is on a. c and d are the control plane.
 	start := func() (*loop, *oxideapi.Address) {
@@ -119,6 +130,13 @@ func TestLosingTheControlPlanesAddressMovesNoServices(t *testing.T) {
 	l, _ = start()
 	l.node("c").apiServer, l.node("a").silent = answers(".._"), true
 	l.pass(5*time.Second, failsOver...)
+
+	t.Log("nor is one that was heard while the address was down")
+	l, _ = start()
+	l.node("c").apiServer = answers("___")
+	l.pass(time.Second, "move the API to d (not_ready)", "web is served")
+	l.node("a").renewedAt, l.node("a").silent = noon.Add(time.Minute), true
+	l.pass(2*time.Minute, failsOver...)
 
 	t.Log("nor is a stopped instance")
 	l, _ = start()

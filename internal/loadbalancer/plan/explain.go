@@ -19,6 +19,7 @@ var explanations = map[placement.Reason]string{
 	placement.Silent:              "its kubelet has stopped renewing its Lease",
 	placement.ProbeFailed:         "it has stopped answering health checks",
 	placement.ProxyUnhealthy:      "its kube-proxy says that it is unhealthy",
+	placement.FailsChecks:         "it has just failed a health check",
 	placement.WrongMachine:        "it is not the machine that its providerID names",
 	placement.Excluded:            "it is labelled node.kubernetes.io/exclude-from-external-load-balancers",
 	placement.Uninitialized:       "it is not initialized yet",

@@ -17,7 +17,8 @@ import (
 // Oxide calls a hung guest running, and its Lease takes 12 s to tell. So kube-proxy can be probed as well: on each holder,
 // on the target of a move, and on a few other Nodes as witnesses, whose answers show that the fault is not on our side.
 
-const witnessCount = 3
+// witnessCount is how many are wanted. In place of one that fails another is tried, up to maxWitnesses in all.
+const witnessCount, maxWitnesses = 3, 8
 
 // ProbeIP is where a Node is probed: its instance's primary address by Oxide, never by the kubelet. It is invalid if there is none.
 func (n *Node) ProbeIP() (ip netip.Addr) {
@@ -27,25 +28,46 @@ func (n *Node) ProbeIP() (ip netip.Addr) {
 	return ip
 }
 
-// canWitness reports that the Node ought to answer, and that its answer crosses the network.
-func (n *Node) canWitness() bool {
-	return !n.RunsLeader && n.ProbeIP().IsValid() && n.Instance.RunState == oxide.InstanceStateRunning && kube.Ready(n.Node)
+func (n *Node) shouldAnswer() bool {
+	return n.ProbeIP().IsValid() && n.Instance.RunState == oxide.InstanceStateRunning && kube.Ready(n.Node)
 }
 
-// mostPassHealthChecks reports that at least half of the Nodes that are probed, and can witness, have had no recent failure.
+// canWitness is false of the leader's own Node, whose answer does not cross the network.
+func (n *Node) canWitness() bool { return !n.RunsLeader && n.shouldAnswer() }
+
+// mostPassHealthChecks reports that at least half of the Nodes that can witness, and have ever answered, have had no recent failure.
 // Otherwise our own network, a firewall or something that all kube-proxies share is more likely at fault than any one Node.
 func mostPassHealthChecks(nodes []Node) bool {
 	var passing, failing int
 	for i := range nodes {
 		switch n := &nodes[i]; {
-		case len(n.HealthChecks.Recent) == 0 || !n.canWitness():
-		case n.HealthChecks.Any(probe.TimedOut, probe.Failed):
+		case !n.HealthChecks.EverAnswered || !n.canWitness():
+		case n.failsChecks():
 			failing++
 		default:
 			passing++
 		}
 	}
 	return passing >= max(1, failing)
+}
+
+func (n *Node) failsChecks() bool {
+	return n.HealthChecks.EverAnswered && n.HealthChecks.Any(probe.TimedOut, probe.Failed)
+}
+
+func (n *Node) neverAnswered() bool {
+	return !n.HealthChecks.EverAnswered && n.HealthChecks.Any(probe.TimedOut)
+}
+
+// fewNeverAnswer reports that it is worth looking for a target that answers. Otherwise a move would try one Node after another.
+func (index nodeIndex) fewNeverAnswer() bool {
+	count := 0
+	for _, n := range index.all {
+		if n.neverAnswered() {
+			count++
+		}
+	}
+	return index.checksTrusted && count < maxWitnesses
 }
 
 // stoppedAnswering is false of a Node that has never answered, since a firewall may be in the way, and of one that a migration may have paused.
@@ -80,26 +102,25 @@ func (s *scheduler) healthCheckTargets(groups []*placedGroup) sets.Set[netip.Add
 	for _, g := range groups {
 		holders.Insert(s.holders(g)...)
 	}
-	targets, witnesses := sets.New[netip.Addr](), []*Node(nil)
+	targets, others := sets.New[netip.Addr](), []*Node(nil)
 	for _, n := range s.nodes.all {
-		switch {
-		case !n.ProbeIP().IsValid():
-		case holders.Has(n):
+		// A Node that is not probed is forgotten, so one that has failed would look like a good target again.
+		suspect := n.failsChecks() || (n.neverAnswered() && len(s.memory.moves) > 0)
+		if holders.Has(n) || (suspect && n.shouldAnswer()) {
 			targets.Insert(n.ProbeIP())
-		case !n.canWitness():
-		case n.HealthChecks.Any(probe.TimedOut, probe.Failed) && (n.HealthChecks.EverAnswered || len(s.memory.moves) > 0):
-			// Once it is not probed it is forgotten, and would look like a good target again.
-			targets.Insert(n.ProbeIP())
-			fallthrough
-		default:
-			witnesses = append(witnesses, n)
+		}
+		if !holders.Has(n) && n.canWitness() {
+			others = append(others, n)
 		}
 	}
-	slices.SortFunc(witnesses, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
-	for _, n := range witnesses[:min(len(witnesses), witnessCount)] {
-		targets.Insert(n.ProbeIP())
+	slices.SortFunc(others, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
+	for tried, sound := 0, 0; tried < min(len(others), maxWitnesses) && sound < witnessCount; tried++ {
+		n := others[tried]
+		if targets.Insert(n.ProbeIP()); !n.failsChecks() && !n.neverAnswered() {
+			sound++
+		}
 	}
-	return targets
+	return targets.Delete(netip.Addr{})
 }
 
 // warnOfUnansweredChecks tells of each holder for which health checks do not work.
@@ -109,7 +130,7 @@ func (s *scheduler) warnOfUnansweredChecks(groups []*placedGroup) {
 	}
 	for _, g := range groups {
 		for _, n := range s.holders(g) {
-			if n.HealthChecks.Only(probe.TimedOut) && !n.fault.Dead() && n.Instance.RunState == oxide.InstanceStateRunning {
+			if n.HealthChecks.Only(probe.TimedOut) && !n.fault.Dead() && n.shouldAnswer() {
 				s.nodeWarnings[n.Node] = reasons.HealthCheckUnanswered.Warningf(
 					"The Node holds an address and does not answer on %s, so only its Lease would show that it has hung",
 					netip.AddrPortFrom(n.ProbeIP(), s.settings.HealthCheck.Port))

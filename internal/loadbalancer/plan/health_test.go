@@ -47,27 +47,30 @@ func TestHealthChecks(t *testing.T) {
 	}
 	stays := []string{"web is served"}
 	decisions{
-		"a holder that stops answering is dead":      {webOnA(only, ".___", "..."), failsOverTo("b")},
-		"also if it only ever refused":               {webOnA(only, "?___", "???"), failsOverTo("b")},
-		"not before the third miss":                  {webOnA(only, "..__", "..."), stays},
-		"nor if it has never answered":               {webOnA(only, "____", "..."), stays},
-		"nor while it migrates":                      {webOnA(func(s *scene) { s.node("a").instance.RunState = oxide.InstanceStateMigrating }, ".___", "..."), stays},
-		"nor if the witnesses fail too":              {webOnA(only, ".___", "...", "..._"), stays},
-		"nor just after they did":                    {webOnA(only, ".___", ".__."), stays},
-		"nor with only the leader's Node to witness": {webOnA(func(s *scene) { s.node("b").runsLeader = true }, ".___", "..."), stays},
-		"a NotReady Node is no witness":              {webOnA(func(s *scene) { s.node("c").notReady() }, ".___", "...", ".___"), failsOverTo("b")},
-		"a refused connection moves nothing":         {webOnA(only, ".???", "..."), stays},
-		"any answer vetoes an overdue Lease":         {webOnA(silent, "???", "..."), stays},
-		"no answer does not":                         {webOnA(silent, "___", "..."), failsOverTo("b")},
-		"no answer vetoes NotReady":                  {webOnA(func(s *scene) { s.node("a").notReady() }, "...", "..."), failsOverTo("b")},
-		"503 makes a planned move":                   {webOnA(only, "xxx", "..."), []string{"announce web on b", "web is degraded"}},
-		"not if it is brief":                         {webOnA(only, ".xx", "..."), stays},
-		"nor if most Nodes say it":                   {webOnA(only, "xxx", "xxx", "..."), stays},
-		"a target that answers is preferred":         {webOnA(func(s *scene) { s.node("d").cordon() }, ".___", "_", "...", "..."), failsOverTo("c")},
-		"whichever that is":                          {webOnA(func(s *scene) { s.node("d").cordon() }, ".___", "...", "_", "..."), failsOverTo("b")},
-		"a target is probed first":                   {webOnA(func(s *scene) { s.node("c").cordon() }, ".___", "", "..."), []string{"web is down"}},
-		"not if no Node answers":                     {webOnA(func(s *scene) { s.node("a").notReady() }, "___", ""), failsOverTo("b")},
-		"with nowhere to go, the Service is down":    {webOnA(func(s *scene) { s.node("b").node.Labels[corev1.LabelNodeExcludeBalancers] = "" }, ".___", "..."), []string{"web is down, HolderUnfit"}},
+		"a holder that stops answering is dead":                         {webOnA(only, ".___", "..."), failsOverTo("b")},
+		"also if it only ever refused":                                  {webOnA(only, "?___", "???"), failsOverTo("b")},
+		"not before the third miss":                                     {webOnA(only, "..__", "..."), stays},
+		"nor if it has never answered":                                  {webOnA(only, "____", "..."), stays},
+		"nor while it migrates":                                         {webOnA(func(s *scene) { s.node("a").instance.RunState = oxide.InstanceStateMigrating }, ".___", "..."), stays},
+		"nor if the witnesses fail too":                                 {webOnA(only, ".___", "...", "..._"), stays},
+		"nor just after they did":                                       {webOnA(only, ".___", ".__."), stays},
+		"nor with only the leader's Node to witness":                    {webOnA(func(s *scene) { s.node("b").runsLeader = true }, ".___", "..."), stays},
+		"a NotReady Node is no witness":                                 {webOnA(func(s *scene) { s.node("c").notReady() }, ".___", "...", ".___"), failsOverTo("b")},
+		"a refused connection moves nothing":                            {webOnA(only, ".???", "..."), stays},
+		"any answer vetoes an overdue Lease":                            {webOnA(silent, "???", "..."), stays},
+		"no answer does not":                                            {webOnA(silent, "___", "..."), failsOverTo("b")},
+		"no answer vetoes NotReady":                                     {webOnA(func(s *scene) { s.node("a").notReady() }, "...", "..."), failsOverTo("b")},
+		"503 makes a planned move":                                      {webOnA(only, "xxx", "..."), []string{"announce web on b", "web is degraded"}},
+		"not if it is brief":                                            {webOnA(only, ".xx", "..."), stays},
+		"nor if most Nodes say it":                                      {webOnA(only, "xxx", "xxx", "..."), stays},
+		"a target that answers is preferred":                            {webOnA(func(s *scene) { s.node("d").cordon() }, ".___", "_", "...", "..."), failsOverTo("c")},
+		"whichever that is":                                             {webOnA(func(s *scene) { s.node("d").cordon() }, ".___", "...", "_", "..."), failsOverTo("b")},
+		"so is one that does not say 503":                               {webOnA(func(s *scene) { s.node("d").cordon() }, ".___", "x", "...", "..."), failsOverTo("c")},
+		"no working address goes to a Node that fails, even if most do": {webOnA(func(s *scene) { s.node("a").cordon() }, "...", ".___", "..._"), []string{"web is degraded, HolderUnfit"}},
+		"Nodes that never answer have no vote":                          {webOnA(only, ".___", "...", "___", "___"), failsOverTo("b")},
+		"a target is probed first":                                      {webOnA(func(s *scene) { s.node("c").cordon() }, ".___", "", "..."), []string{"web is down"}},
+		"not if no Node answers":                                        {webOnA(func(s *scene) { s.node("a").notReady() }, "___", ""), failsOverTo("b")},
+		"with nowhere to go, the Service is down":                       {webOnA(func(s *scene) { s.node("b").node.Labels[corev1.LabelNodeExcludeBalancers] = "" }, ".___", "..."), []string{"web is down, HolderUnfit"}},
 	}.check(t)
 }
 
@@ -90,6 +93,7 @@ func TestOnlyHoldersWitnessesAndSuspectsAreProbed(t *testing.T) {
 	s.served("web", 443, "n100")
 	s.node("n000").runsLeader = true
 	s.node("n001").notReady()
+	s.node("n000").healthChecks, s.node("n003").healthChecks = answers("xxx"), answers("___")
 	s.node("n150").healthChecks, s.node("n160").healthChecks = answers(".___"), answers("___")
 	probed := func() (names []string) {
 		for ip := range Plan(s.snapshot(noon), Memory{}, noon).HealthChecks {
@@ -101,7 +105,7 @@ func TestOnlyHoldersWitnessesAndSuspectsAreProbed(t *testing.T) {
 		t.Errorf("with health checks off, %v are probed", got)
 	}
 	s.probed()
-	if got, want := probed(), []string{"n002", "n003", "n004", "n100", "n150"}; !slices.Equal(got, want) {
+	if got, want := probed(), []string{"n000", "n002", "n003", "n004", "n005", "n100", "n150"}; !slices.Equal(got, want) {
 		t.Errorf("%v are probed, want %v", got, want)
 	}
 }

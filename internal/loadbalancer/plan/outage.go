@@ -25,8 +25,12 @@ const (
 // outage is a time during which kubelets may not reach Kubernetes. The zero value is none.
 type outage struct {
 	since time.Time
-	// until is the zero time if there has only been a failed probe, after which the outage ends with the doubt.
+	// cutAt is when their connections were last cut. A kubelet that has been heard since has found a way.
+	cutAt time.Time
+	// until is when it ends, unless the address is in doubt then.
 	until time.Time
+	// down means that the address was on no ready API server in the last pass.
+	down bool
 }
 
 // outageAt returns the outage that is under way, if any.
@@ -36,28 +40,30 @@ func (cp controlPlane) outageAt(now time.Time, last controlPlaneMemory) outage {
 	down := cp.needsMove != "" && cp.needsMove != placement.Draining && probesWork
 	moved := last.holderID != "" && last.holderID != cp.memory.holderID
 	inDoubt := cp.holder != nil && cp.holder.APIServer.Any(probe.Failed, probe.TimedOut) && probesWork
-	since := cmp.Or(last.outage.since, now)
-	switch {
-	case down || moved:
-		return outage{since, now.Add(reconnectTime)}
-	case now.Before(last.outage.until):
-		return last.outage
-	case inDoubt:
-		return outage{since: since}
+	o := last.outage
+	if !down && !moved && !inDoubt && !now.Before(o.until) {
+		return outage{}
 	}
-	return outage{}
+	if moved || ((down || inDoubt) && !o.down) {
+		o.cutAt = now
+	}
+	if down || moved {
+		o.until = now.Add(reconnectTime)
+	}
+	o.since, o.down = cmp.Or(o.since, now), down
+	return o
 }
 
-// explainsSilenceOf reports that the Node's kubelet was heard until the outage, and that nothing else says that its machine has hung.
+// explainsSilenceOf reports that the Node's kubelet was heard until the outage and not since, and that nothing else says that its machine has hung.
 func (o outage) explainsSilenceOf(n *Node) bool {
-	ready := kube.Condition(n.Node, corev1.NodeReady)
+	ready, renewedAt := kube.Condition(n.Node, corev1.NodeReady), n.LeaseRenewedAt
 	switch {
-	case o.since.IsZero() || n.APIServer.Only(probe.TimedOut):
+	case o.since.IsZero() || n.APIServer.Only(probe.TimedOut) || renewedAt.After(o.cutAt):
 		return false
 	case ready.Status == corev1.ConditionUnknown:
 		return ready.LastTransitionTime.After(o.since)
 	default:
-		return ready.Status == corev1.ConditionTrue && (n.LeaseRenewedAt.IsZero() || o.since.Sub(n.LeaseRenewedAt) < renewedBefore)
+		return ready.Status == corev1.ConditionTrue && (renewedAt.IsZero() || o.since.Sub(renewedAt) < renewedBefore)
 	}
 }
 

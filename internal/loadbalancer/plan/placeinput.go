@@ -16,7 +16,6 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
-	"github.com/oxideccm/oxide-ccm/internal/probe"
 )
 
 // This file describes the Nodes and the groups in the terms of package placement.
@@ -54,10 +53,11 @@ func (c *cluster) placementNodes(groups []*placedGroup) []placement.Node {
 	}
 
 	nodes, hanging := make([]placement.Node, 0, len(c.nodes.all)), c.hangingInstances()
+	avoidUnanswering := c.nodes.fewNeverAnswer()
 	for _, n := range c.nodes.all {
 		node := placement.Node{
 			Name: n.Name, Labels: n.Labels, Sled: n.Labels[instances.SledLabel], Fault: n.fault, LeaseOverdue: n.LeaseOverdue, AttachBackoff: n.AttachBackoff, PortUsers: c.ports.byNode[n.Name],
-			Unanswering: n.trustedChecks.Any(probe.TimedOut), RunsLeader: n.RunsLeader,
+			FailsChecks: n.failsChecks(), NeverAnswered: avoidUnanswering && n.neverAnswered(), RunsLeader: n.RunsLeader,
 			CreatedAt: n.CreationTimestamp.Time, ReadyChangedAt: kube.Condition(n.Node, corev1.NodeReady).LastTransitionTime.Time,
 		}
 		node.AvailableSince = slices.MaxFunc([]time.Time{node.CreatedAt, node.ReadyChangedAt, n.drainedAt}, time.Time.Compare)
