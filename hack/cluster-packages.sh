@@ -4,7 +4,7 @@ set -euo pipefail
 
 packages=(
   buildah ca-certificates containerd containernetworking-plugins
-  iproute2 iptables nftables procps prometheus runc util-linux
+  iproute2 iptables netbase nftables procps prometheus runc util-linux
 )
 
 missing=()

@@ -29,28 +29,39 @@ type chartValues struct {
 func (s *suite) install(t *testing.T, values chartValues) {
 	t.Helper()
 	if s.installed == nil || *s.installed != values {
-		command := []string{
-			"helm", "upgrade", "--install", "oxide-ccm", filepath.Join(s.source, "deploy/chart"),
-			"--namespace=kube-system",
-			"--set=image.repository=" + testbed.CCMRepository + ",image.tag=" + testbed.CCMTag + ",image.pullPolicy=Never",
+		flags := []string{
 			"--set=apiServer.host=" + testbed.ControlPlaneIP,
-			"--set=files.oxideCA.secretName=private-ca,files.hookCA.secretName=private-ca",
+			"--set=files.hookCA.secretName=private-ca",
 			"--set=config.nodeInit.hook.url=" + s.hookURL,
 			fmt.Sprintf("--set=config.firewall.manage=%t", values.manageFirewall),
 		}
 		if values.agent {
-			command = append(command, "--values="+filepath.Join(s.source, "deploy/examples/agent.yaml"),
+			flags = append(flags, "--values="+filepath.Join(s.source, "deploy/examples/agent.yaml"),
 				"--set=extraObjects[0].spec.template.spec.containers[0].image="+testbed.AgentImage)
 		}
-		testbed.Run(t, command...)
+		s.installChart(t, flags...)
 		s.installed = &values
 	}
-	harness.Eventually(t, "a ready, current CCM pod on every node", func() error {
-		set, err := s.Kube.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(t.Context(), "oxide-ccm", metav1.GetOptions{})
+	s.awaitDaemonSet(t, "oxide-ccm", len(s.Nodes))
+}
+
+func (s *suite) installChart(t *testing.T, flags ...string) {
+	t.Helper()
+	testbed.Run(t, append([]string{
+		"helm", "upgrade", "--install", "oxide-ccm", filepath.Join(s.source, "deploy/chart"), "--namespace=kube-system",
+		"--set=image.repository=" + testbed.CCMRepository + ",image.tag=" + testbed.CCMTag + ",image.pullPolicy=Never",
+		"--set=files.oxideCA.secretName=private-ca",
+	}, flags...)...)
+}
+
+func (s *suite) awaitDaemonSet(t *testing.T, name string, pods int) {
+	t.Helper()
+	harness.Eventually(t, "every pod of "+name+" to be ready and current", func() error {
+		set, err := s.Kube.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(t.Context(), name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		status, all := set.Status, int32(len(s.Nodes))
+		status, all := set.Status, int32(pods)
 		return harness.Unless(status.ObservedGeneration == set.Generation && status.UpdatedNumberScheduled == all && status.NumberReady == all,
 			"status is %+v", status)
 	})

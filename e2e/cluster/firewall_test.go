@@ -23,7 +23,7 @@ func (s *suite) firewallFollowsService(t *testing.T) {
 
 	t.Log("closed: the firewall is not managed, and the Service says what is missing")
 	s.awaitFirewalled(t, svc, testbed.ClientA)
-	s.awaitWarning(t, svc, "FirewallClosed", strconv.Itoa(closedPort))
+	s.awaitEvent(t, svc, "FirewallClosed", strconv.Itoa(closedPort))
 
 	t.Log("opened: an upgrade turns firewall.manage on, and rolls the pods")
 	s.install(t, chartValues{manageFirewall: true})

@@ -12,7 +12,9 @@ import (
 	"github.com/oxideccm/oxide-ccm/e2e/cluster/testbed"
 )
 
-var logsFlag = flag.String("logs", "", "absolute path of a new `directory` in which to keep every component's log")
+var cutsFlag = flag.Int("cuts", 1, "how often TestHighAvailability repeats each failure that it times")
+
+var logsFlag = flag.String("logs", "", "absolute path of a `directory` in which to keep every component's log")
 
 func TestMain(m *testing.M) {
 	os.Exit(sandbox.Main(m.Run, append([]string{"helm", "prometheus"}, testbed.Programs...)))

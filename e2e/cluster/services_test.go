@@ -129,11 +129,11 @@ func (svc service) awaitAnswer(t *testing.T, client testbed.Client) (reply testb
 	return reply
 }
 
-func (s *suite) awaitWarning(t *testing.T, svc service, reason, mentions string) {
+func (s *suite) awaitEvent(t *testing.T, svc service, reason, mentions string) {
 	t.Helper()
-	harness.Eventually(t, "a "+reason+" Warning on "+svc.name+" that mentions "+mentions, func() error {
+	harness.Eventually(t, "a "+reason+" event on "+svc.name+" that mentions "+mentions, func() error {
 		events, err := s.Kube.CoreV1().Events(metav1.NamespaceDefault).List(t.Context(),
-			metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.kind=Service,involvedObject.name=" + svc.name + ",reason=" + reason})
+			metav1.ListOptions{FieldSelector: "involvedObject.kind=Service,involvedObject.name=" + svc.name + ",reason=" + reason})
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"testing"
@@ -18,7 +19,7 @@ type request struct {
 	err error
 }
 
-// stream is an outside client that keeps opening connections to a Service.
+// stream is an outside client that keeps opening connections.
 type stream struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -27,15 +28,23 @@ type stream struct {
 	requests []request
 }
 
-// startStream sends a request every 20 ms, without waiting for the last, until stop or the test's end.
+// startStream sends a request to the Service every 20 ms.
 func startStream(t *testing.T, svc service) *stream {
+	return repeatRequest(t, 20*time.Millisecond, func() error {
+		_, err := svc.ask(testbed.ClientA)
+		return err
+	})
+}
+
+// repeatRequest does not wait for the last request to end. It goes on until stop or the test's end.
+func repeatRequest(t *testing.T, every time.Duration, ask func() error) *stream {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*harness.Patience)
 	s := &stream{cancel: cancel}
 	s.running.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		for ; ctx.Err() == nil; time.Sleep(every) {
 			s.running.Go(func() {
 				start := time.Now()
-				_, err := svc.ask(testbed.ClientA)
+				err := ask()
 				s.mu.Lock()
 				defer s.mu.Unlock()
 				s.requests = append(s.requests, request{testbed.Interval{Start: start, End: time.Now()}, err})
@@ -56,6 +65,22 @@ func (s *stream) awaitMore(t *testing.T, count int) {
 	}
 	want := ended() + count
 	harness.Eventually(t, "more requests", func() error { return harness.Unless(ended() >= want, "%d of %d", ended(), want) })
+}
+
+// awaitSuccess returns when the first request that began after a time was answered.
+func (s *stream) awaitSuccess(t *testing.T, after time.Time) (answeredAt time.Time) {
+	t.Helper()
+	harness.Eventually(t, "traffic to return", func() error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		i := slices.IndexFunc(s.requests, func(r request) bool { return r.err == nil && r.Start.After(after) })
+		if i < 0 {
+			return fmt.Errorf("the last requests were %v", s.requests[max(0, len(s.requests)-2):])
+		}
+		answeredAt = s.requests[i].End
+		return nil
+	})
+	return answeredAt
 }
 
 // stop returns every request, in the order they began.

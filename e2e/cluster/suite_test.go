@@ -40,14 +40,24 @@ func newSuite(t *testing.T) *suite {
 	s := &suite{Cluster: testbed.Start(t, testbed.Options{Source: source, Logs: *logsFlag}), source: source, hook: newHook()}
 	defer s.explainFailure(t)
 	s.hookURL = s.Serve(t, s.hook)
-	s.tokens = []string{s.Rack.Token()}
-
-	harness.Must(t, s.Rack.SetFirewallRules("", append(s.Rack.FirewallRules(""), sim.FirewallRule{
-		Name: "allow-https", Priority: 1000, Targets: []sim.Selector{{Type: "vpc", Value: s.Rack.VPC().Name}},
-		Filters: sim.FirewallFilter{Protocols: []sim.Protocol{{Type: "tcp"}}, Ports: []string{"443"}},
-	})))
+	s.openFirewall(t, "443")
 	s.awaitEveryNode(t, "to register", func(*testbed.Node, *corev1.Node) error { return nil })
 	kubectl(t, "label", "nodes", "--all", "node-role.kubernetes.io/control-plane=")
+	s.prepareCluster(t)
+	return s
+}
+
+// openFirewall adds the operator's own rule for those TCP ports.
+func (s *suite) openFirewall(t *testing.T, ports ...string) {
+	harness.Must(t, s.Rack.SetFirewallRules("", append(s.Rack.FirewallRules(""), sim.FirewallRule{
+		Name: "allow-https", Priority: 1000, Targets: []sim.Selector{{Type: "vpc", Value: s.Rack.VPC().Name}},
+		Filters: sim.FirewallFilter{Protocols: []sim.Protocol{{Type: "tcp"}}, Ports: ports},
+	})))
+}
+
+// prepareCluster stores the CCM's Secrets, and waits until pods can be made.
+func (s *suite) prepareCluster(t *testing.T) {
+	s.tokens = []string{s.Rack.Token()}
 	kubectl(t, "--namespace=kube-system", "create", "secret", "generic", "private-ca",
 		"--from-file=ca.crt="+s.WriteFile(t, "private-ca.crt", s.CA.PEM))
 	s.storeCredentials(t)
@@ -55,7 +65,6 @@ func newSuite(t *testing.T) *suite {
 		_, err := s.Kube.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(t.Context(), "default", metav1.GetOptions{})
 		return err
 	})
-	return s
 }
 
 // run stops at the first failure, after which the shared cluster is in no known state.
@@ -79,8 +88,8 @@ func (s *suite) explainFailure(t *testing.T) {
 		{"kubectl", "events", "--all-namespaces", "--types=Warning"},
 	}
 	for _, node := range s.Nodes {
-		commands = append(commands, append([]string{"tail", "--lines=10", node.Logs + ".log",
-			filepath.Join(node.Logs, "kubelet.log"), filepath.Join(node.Logs, "kube-proxy.log")}, ccmLogs(t, node)...))
+		daemons, _ := filepath.Glob(filepath.Join(node.Logs, "kube*.log"))
+		commands = append(commands, slices.Concat([]string{"tail", "--lines=10", node.Logs + ".log"}, daemons, ccmLogs(t, node)))
 	}
 	for _, command := range commands {
 		output, err := testbed.Output("", command...)

@@ -3,11 +3,16 @@
 package testbed
 
 import (
+	"context"
 	_ "embed"
+	"net"
+	"net/http"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -45,21 +50,36 @@ func (c *Cluster) startControlPlane(t *testing.T) {
 		"--audit-policy-file="+c.WriteFile(t, "audit-policy.yaml", auditPolicy), "--audit-log-path="+c.AuditLog())
 
 	admin := c.writeKubeconfig(t, "admin.kubeconfig", "admin", "system:masters")
-	t.Setenv("KUBECONFIG", admin)
-	t.Setenv("KUBECACHEDIR", c.path("kubectl-cache"))
-	config, err := clientcmd.BuildConfigFromFlags("", admin)
-	harness.Must(t, err)
-	config.QPS = -1
-	c.Kube, err = kubernetes.NewForConfig(config)
-	harness.Must(t, err)
-	harness.Eventually(t, "the API server", func() error {
-		return c.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error()
-	})
+	c.connect(t, admin)
 
 	c.Daemon(t, "kube-controller-manager", "--kubeconfig="+admin, "--cloud-provider=external",
 		"--root-ca-file="+ca, "--service-account-private-key-file="+key,
 		"--leader-elect=false", "--secure-port=0", "--flex-volume-plugin-dir="+c.path("volume-plugins"))
 	c.Daemon(t, "kube-scheduler", "--kubeconfig="+admin, "--leader-elect=false", "--secure-port=0")
+}
+
+// connect has Kube, kubectl and helm use a kubeconfig, and waits until its API server is ready.
+func (c *Cluster) connect(t *testing.T, kubeconfig string) {
+	t.Helper()
+	t.Setenv("KUBECONFIG", kubeconfig)
+	t.Setenv("KUBECACHEDIR", c.path("kubectl-cache"))
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	harness.Must(t, err)
+	config.QPS, config.Timeout = -1, 10*time.Second
+	c.admin = config
+	c.Kube, err = kubernetes.NewForConfigAndClient(config, c.httpClient(t, (&net.Dialer{}).DialContext))
+	harness.Must(t, err)
+	harness.Eventually(t, "the API server", func() error {
+		return c.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error()
+	})
+}
+
+// httpClient acts as an administrator. It keeps no connection, since a move of the API server's address would cut that.
+func (c *Cluster) httpClient(t *testing.T, dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Client {
+	t.Helper()
+	secure, err := rest.TLSConfigFor(c.admin)
+	harness.Must(t, err)
+	return &http.Client{Timeout: c.admin.Timeout, Transport: &http.Transport{TLSClientConfig: secure, DialContext: dial, DisableKeepAlives: true}}
 }
 
 // AuditLog is the path of the API server's record of what service accounts asked of it.

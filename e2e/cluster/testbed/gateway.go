@@ -26,17 +26,19 @@ var gatewayRuleset = template.Must(template.New("gateway").Funcs(template.FuncMa
 // packets from outside. It also loses the Nodes' own connections when a rack would.
 type Gateway struct {
 	rack *sim.Rack
+	// hairpin has the site's network send the Nodes' packets for a floating IP back into the rack.
+	hairpin bool
 
 	mu      sync.Mutex
 	applied string
 	outages outageLog
 	// firewallWrites and natChanges, which is by the Node's number, count what has cleared flows so far.
 	firewallWrites uint16
-	natChanges     [nodeCount + 1]uint16
+	natChanges     map[int]uint16
 }
 
-func startGateway(t *testing.T, rack *sim.Rack) *Gateway {
-	g := &Gateway{rack: rack}
+func startGateway(t *testing.T, rack *sim.Rack, hairpin bool) *Gateway {
+	g := &Gateway{rack: rack, hairpin: hairpin, natChanges: map[int]uint16{}}
 	follow := func() {
 		if err := g.catchUp(); err != nil {
 			t.Errorf("updating the gateway: %v", err)
@@ -86,7 +88,9 @@ func (g *Gateway) catchUp() error {
 		Forwards  []sim.Forward
 		Firewalls []firewall
 		OxideIP   string
-	}{Forwards: g.rack.Forwards(), OxideIP: oxideIP}
+		Hairpin   bool
+		Pool      netip.Prefix
+	}{Forwards: g.rack.Forwards(), OxideIP: oxideIP, Hairpin: g.hairpin, Pool: rackOptions.PoolV4[0]}
 	for forward := range sets.New(state.Forwards...).SymmetricDifference(sets.New(g.outages.forwards...)) {
 		g.natChanges[nodeNumber(forward.Private)]++
 	}

@@ -22,6 +22,10 @@ var imagesScript string
 func (c *Cluster) buildImages(t *testing.T, source string) {
 	t.Helper()
 	start := time.Now()
-	runScript(t, imagesScript, source, c.path("images"), CCMRepository+":"+CCMTag, BackendImage, AgentImage)
+	args := []string{source, c.path("images"), CCMRepository + ":" + CCMTag, BackendImage, AgentImage}
+	if c.kubeadm {
+		args = append(args, c.path("kubernetes.tar"))
+	}
+	runScript(t, imagesScript, args...)
 	t.Logf("built the Dockerfile in %s", time.Since(start).Round(time.Second))
 }

@@ -1,5 +1,5 @@
 # Builds the shipped Dockerfile and the backend's image into archives, with no registry or network.
-source=$1 out=$2 ccm_image=$3 backend_image=$4 agent_image=$5
+source=$1 out=$2 ccm_image=$3 backend_image=$4 agent_image=$5 kubernetes_archive=${6:-}
 cd "$source"
 mkdir -p "$out"
 scratch=$(mktemp -d)
@@ -35,3 +35,18 @@ backend=$(buildah from scratch)
 CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags cluster -o "$(buildah mount "$backend")/backend" ./e2e/cluster/backend
 buildah config --entrypoint '["/backend"]' "$backend"
 buildah commit --quiet --rm "$backend" "docker-archive:$out/backend.tar:$backend_image"
+
+# One image stands in for all that kubeadm would pull.
+if [[ -n $kubernetes_archive ]]; then
+  kubernetes=$(buildah from scratch)
+  root=$(buildah mount "$kubernetes")
+  for program in etcd kube-{apiserver,controller-manager,proxy,scheduler} nft; do
+    install -D "$(command -v "$program")" "$root/usr/local/bin/$program"
+  done
+  # Without the protocols' names, a kube-proxy that restarts takes its own rules for stale ones.
+  for file in $(ldd "$(command -v nft)" | grep -o '[[:space:]]/[^ ]*') /etc/protocols; do
+    install -D "$file" "$root$file"
+  done
+  buildah config --env PATH=/usr/local/bin "$kubernetes"
+  buildah commit --quiet --rm "$kubernetes" "docker-archive:$kubernetes_archive:localhost/kubernetes:e2e"
+fi

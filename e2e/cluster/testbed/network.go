@@ -19,8 +19,6 @@ const ControlPlaneIP = "172.30.0.2"
 // oxideIP is that of Oxide's API. As on a rack it is outside the VPC, so calls to it pass through the gateway.
 const oxideIP = "192.0.2.100"
 
-const nodeCount = 3
-
 var rackOptions = sim.Options{
 	SubnetV4:     netip.MustParsePrefix("172.30.0.0/24"),
 	PoolV4:       sim.Prefixes("198.51.100.0/24"),
@@ -44,14 +42,18 @@ func nodeIP(number int) netip.Addr { return netip.AddrFrom4([4]byte{172, 30, 0, 
 
 func nodeNumber(ip netip.Addr) int { return int(ip.As4()[3]) - 10 }
 
-func buildNetwork(t *testing.T) {
+func (c *Cluster) buildNetwork(t *testing.T) {
 	t.Helper()
-	runScript(t, networkScript, strconv.Itoa(nodeCount))
+	runScript(t, networkScript, strconv.Itoa(c.size))
+	t.Cleanup(func() {
+		Run(t, "ip", "link", "delete", "eth0")
+		Run(t, "ip", "-all", "netns", "delete")
+	})
 }
 
 func (n *Node) plugIn(t *testing.T) {
 	t.Helper()
-	runScript(t, nodeNetworkScript, n.Name, strconv.Itoa(n.Number), strconv.Itoa(nodeCount))
+	runScript(t, nodeNetworkScript, n.Name, strconv.Itoa(n.Number), strconv.Itoa(n.cluster.size))
 }
 
 func (n *Node) unplug(t *testing.T) {

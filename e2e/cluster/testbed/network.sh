@@ -13,7 +13,7 @@ ip -n switch link add vpc up type bridge
 ip -n switch link add gateway master vpc up type veth peer name vpc netns gateway
 ip -n gateway link add ext up type veth peer name eth0 netns client
 ip netns exec gateway sysctl --quiet net.ipv4.ip_forward=1 \
-  net.ipv4.conf.{all,ext,vpc}.rp_filter=0
+  net.ipv4.conf.{all,ext,vpc}.{rp_filter,send_redirects}=0
 ip -n gateway -batch - <<END
 address add 172.30.0.1/24 dev vpc
 address add 192.0.2.1/24 dev ext
@@ -40,3 +40,4 @@ ip link add eth0 up type veth peer name control-plane netns switch
 ip -n switch link set control-plane master vpc up
 ip address add 172.30.0.2/24 dev eth0
 ip link set lo up
+ip route add 198.51.100.0/24 via 172.30.0.1

@@ -56,7 +56,8 @@ func (c *Cluster) newNode(t *testing.T, number int) *Node {
 		*Node
 		Cgroup                      sandbox.Cgroup
 		Dir, CNIPlugins, PauseImage string
-	}{n, n.cgroup, c.path(name), cniPlugins, BackendImage}
+		Kubeadm                     bool
+	}{n, n.cgroup, c.path(name), cniPlugins, BackendImage, c.kubeadm}
 	for _, file := range template.Must(template.ParseFS(nodeFiles, "node/*")).Templates() {
 		var content bytes.Buffer
 		harness.Must(t, file.Execute(&content, values))
@@ -97,5 +98,11 @@ func (n *Node) PowerOff(t *testing.T) {
 // Touch makes an empty file on a running node, as its own boot scripts would.
 func (n *Node) Touch(t *testing.T, path string) {
 	t.Helper()
-	Run(t, "nsenter", "--target", fmt.Sprint(n.pid1.Process.Pid), "--mount", "touch", path)
+	n.Run(t, "touch", path)
+}
+
+// Run runs a program on a running node, and returns its standard output.
+func (n *Node) Run(t *testing.T, command ...string) string {
+	t.Helper()
+	return Run(t, append([]string{"nsenter", "--target", fmt.Sprint(n.pid1.Process.Pid), "--all"}, command...)...)
 }

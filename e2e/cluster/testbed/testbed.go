@@ -1,14 +1,15 @@
 //go:build cluster
 
-// Package testbed runs a three-node Kubernetes cluster on a model of an Oxide rack's network.
+// Package testbed runs a Kubernetes cluster on a model of an Oxide rack's network.
 //
-//	clients and Oxide's API --- gateway --- switch --+-- control plane and this process
-//	                                                 +-- node-1, node-2, node-3
+//	clients and Oxide's API --- gateway --- switch --+-- this process, and under Start the control plane
+//	                                                 +-- node-1, node-2 and so on
 //
 // It must run inside package sandbox, which is also what tears it down.
 package testbed
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 	"testing"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/oxideccm/oxide-ccm/e2e/cluster/sandbox"
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
@@ -27,7 +29,7 @@ import (
 // Programs are those that a Cluster runs.
 var Programs = []string{
 	"bash", "buildah", "containerd", "ctr", "etcd", "go", "ip", "kube-apiserver", "kube-controller-manager",
-	"kube-proxy", "kube-scheduler", "kubectl", "kubelet", "ldd", "nft", "nsenter", "runc", "sysctl", "unshare",
+	"kube-proxy", "kube-scheduler", "kubeadm", "kubectl", "kubelet", "ldd", "nft", "nsenter", "pkill", "runc", "sysctl", "unshare",
 	cniPlugins + "/bridge",
 }
 
@@ -35,7 +37,7 @@ var Programs = []string{
 type Options struct {
 	// Source is the directory with the Dockerfile.
 	Source string
-	// Logs is a new directory for each component's output, which otherwise vanishes with the sandbox.
+	// Logs is a directory for each component's output, which otherwise vanishes with the sandbox.
 	Logs string
 }
 
@@ -50,18 +52,30 @@ type Cluster struct {
 	// CA has signed every certificate, those of Serve included.
 	CA *Authority
 
+	admin     *rest.Config
 	dir, logs string
-	cgroup    sandbox.Cgroup
+	size      int
+	// kubeadm is true of a cluster whose Nodes wait for kubeadm to configure them.
+	kubeadm bool
+	cgroup  sandbox.Cgroup
 }
 
-// Start builds the images and boots the cluster. It points KUBECONFIG at an administrator's.
+// Start builds the images and boots three Nodes, with the control plane beside them. It points KUBECONFIG at an administrator's.
 func Start(t *testing.T, opts Options) *Cluster {
 	t.Helper()
-	c := &Cluster{dir: filepath.Join(os.TempDir(), "cluster"), logs: opts.Logs, CA: newAuthority(t)}
-	if c.logs == "" {
-		c.logs = filepath.Join(os.TempDir(), "logs")
-	}
-	harness.Must(t, os.Mkdir(c.logs, 0o755))
+	c := &Cluster{size: 3}
+	c.buildRack(t, opts)
+	c.startControlPlane(t)
+	c.bootNodes(t)
+	return c
+}
+
+// buildRack makes the images, the network and the simulator.
+func (c *Cluster) buildRack(t *testing.T, opts Options) {
+	t.Helper()
+	c.dir, c.CA = t.TempDir(), newAuthority(t)
+	c.logs = filepath.Join(cmp.Or(opts.Logs, filepath.Join(os.TempDir(), "logs")), t.Name())
+	harness.Must(t, os.MkdirAll(c.logs, 0o755))
 	c.buildImages(t, opts.Source)
 
 	var err error
@@ -70,18 +84,20 @@ func Start(t *testing.T, opts Options) *Cluster {
 	// To a busy host's scheduler a cgroup counts as one process, and this one holds dozens.
 	harness.Must(t, c.cgroup.Set("cpu.shares", "16384"))
 
-	buildNetwork(t)
+	c.buildNetwork(t)
 	c.Rack = sim.New(rackOptions)
 	c.OxideURL = c.serveOutside(t, c.Rack)
 	t.Cleanup(c.Rack.Close)
-	c.Gateway = startGateway(t, c.Rack)
-	c.startControlPlane(t)
-	for number := 1; number <= nodeCount; number++ {
+	c.Gateway = startGateway(t, c.Rack, c.kubeadm)
+}
+
+func (c *Cluster) bootNodes(t *testing.T) {
+	t.Helper()
+	for number := 1; number <= c.size; number++ {
 		node := c.newNode(t, number)
 		node.Boot(t)
 		c.Nodes = append(c.Nodes, node)
 	}
-	return c
 }
 
 // Serve makes a handler reachable from the nodes over TLS, and returns its URL.

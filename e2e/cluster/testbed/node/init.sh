@@ -40,6 +40,12 @@ touch /etc/machine-id
 for file in /sys/class/dmi/id/product_uuid /etc/machine-id; do
   if [[ -e $file ]]; then mask "$file" "{{ .Instance.ID }}"; fi
 done
+{{- if .Kubeadm }}
+# kubeadm, and the host paths of its pods, write to these.
+mkdir -p etc-kubernetes /etc/kubernetes usr/{upper,work}
+mount --bind etc-kubernetes /etc/kubernetes
+mount -t overlay overlay -o lowerdir=/usr,upperdir=usr/upper,workdir=usr/work /usr
+{{- end }}
 mount --make-rshared /
 
 containerd --config containerd.toml &>>/var/log/containerd.log &
@@ -47,10 +53,23 @@ until [[ -S /run/containerd/containerd.sock ]]; do sleep 0.1; done
 for archive in ../images/*.tar; do
   ctr --namespace k8s.io images import "$archive"
 done
+{{ if .Kubeadm }}
+ctr --namespace k8s.io images import ../kubernetes.tar
+kubeadm config images list --config ../images.yaml | xargs ctr --namespace k8s.io images tag localhost/kubernetes:e2e
+touch /run/booted
 
+# This does what the systemd unit of kubeadm's packages does.
+while sleep 0.2; do
+  if [[ -f /var/lib/kubelet/config.yaml ]] && source /var/lib/kubelet/kubeadm-flags.env; then
+    kubelet --config /var/lib/kubelet/config.yaml --kubeconfig /etc/kubernetes/kubelet.conf \
+      --bootstrap-kubeconfig /etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS &>>/var/log/kubelet.log || true
+  fi
+done
+{{- else }}
 # kube-proxy exits when its Node's addresses change, and counts on being restarted.
 while true; do
   kube-proxy --config kube-proxy.yaml &>>/var/log/kube-proxy.log || sleep 1
 done &
 # No --node-ip: the Node has no address until the CCM gives it one.
 kubelet --config kubelet.yaml --kubeconfig kubelet.kubeconfig --cloud-provider external &>>/var/log/kubelet.log
+{{- end }}

@@ -1,6 +1,8 @@
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
+{{- if not .Kubeadm }}
 clientConnection: {kubeconfig: "{{ .Dir }}/kube-proxy.kubeconfig"}
+{{- end }}
 mode: nftables
 clusterCIDR: 10.244.0.0/16
 oomScoreAdj: 0

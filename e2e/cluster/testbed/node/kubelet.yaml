@@ -1,7 +1,9 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
+{{- if not .Kubeadm }}
 authentication:
   x509: {clientCAFile: "{{ .Dir }}/../ca.crt"}
+{{- end }}
 # How soon a changed Secret reaches a pod. The default is a minute.
 syncFrequency: 3s
 

@@ -1,0 +1,35 @@
+//go:build cluster
+
+package testbed
+
+import "testing"
+
+// Hang stops a node as a guest that locks up does: it sends nothing, and its processes stand still. The simulator is not told.
+func (n *Node) Hang(t *testing.T) (resume func()) {
+	t.Helper()
+	Run(t, "ip", "-n", "switch", "link", "set", n.Name, "nomaster")
+	// In the node's PID namespace, -1 is all of its processes and no others.
+	n.Run(t, "bash", "-c", "kill -STOP -1")
+	return func() {
+		n.Run(t, "bash", "-c", "kill -CONT -1")
+		Run(t, "ip", "-n", "switch", "link", "set", n.Name, "master", "vpc")
+	}
+}
+
+// KillAPIServer kills the node's own, and keeps its kubelet from starting another until restart is called.
+func (n *Node) KillAPIServer(t *testing.T) (restart func()) {
+	t.Helper()
+	n.Run(t, "bash", "-c", "pkill -STOP --exact kubelet && pkill -KILL --exact kube-apiserver")
+	return func() { n.Run(t, "pkill", "-CONT", "--exact", "kubelet") }
+}
+
+// CutOff has the node drop all packets from the others. It still reaches the gateway, and so Oxide.
+func (n *Node) CutOff(t *testing.T, others ...*Node) (heal func()) {
+	t.Helper()
+	var ips []string
+	for _, other := range others {
+		ips = append(ips, other.IP.String())
+	}
+	n.Run(t, "nft", "table ip partition { chain in { type filter hook prerouting priority raw; "+nftMatch("ip saddr", ips...)+"drop; }; }")
+	return func() { n.Run(t, "nft", "delete table ip partition") }
+}
