@@ -20,7 +20,8 @@ func (n *Node) Hang(t *testing.T) (resume func()) {
 func (n *Node) KillAPIServer(t *testing.T) (restart func()) {
 	t.Helper()
 	n.Run(t, "bash", "-c", "pkill -STOP --exact kubelet && pkill -KILL --exact kube-apiserver")
-	return func() { n.Run(t, "pkill", "-CONT", "--exact", "kubelet") }
+	// A new kubelet has no back-off, which would double with each kill.
+	return func() { n.Run(t, "pkill", "-KILL", "--exact", "kubelet") }
 }
 
 // CutOff has the node drop all packets from the others. It still reaches the gateway, and so Oxide.
