@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -35,17 +36,25 @@ func (s *scene) superviseReplicas() {
 		case r.exitedAt.IsZero():
 			s.T.Logf("replica %d (process %d) has exited with code %d", i, r.PID(), r.WaitExit())
 			r.exitedAt = time.Now()
-			s.lookout.somethingUnseen()
 		case time.Since(r.exitedAt) > restartDelay:
 			r.exitedAt = time.Time{}
 			r.Restart()
 		}
 	}
+	// A list that arrives meanwhile is a dead leader's, which the kernel has only now got through.
+	if !slices.ContainsFunc(s.replicas, (*replica).leads) {
+		s.lookout.somethingUnseen()
+	}
+}
+
+// leads reports that the replica runs, and has won the Lease.
+func (r *replica) leads() bool {
+	return !r.Exited() && strings.Contains(r.Logs(), "Successfully acquired lease")
 }
 
 // roles returns the replica that has won the Lease, or else any, and the other.
 func (s *scene) roles() (leader, standby *replica) {
-	if r := s.replicas[1]; !r.Exited() && strings.Contains(strings.ToLower(r.Logs()), "successfully acquired lease") {
+	if r := s.replicas[1]; r.leads() {
 		return r, s.replicas[0]
 	}
 	return s.replicas[0], s.replicas[1]
