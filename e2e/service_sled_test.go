@@ -111,7 +111,16 @@ func TestANewLeaderWaitsForTheLastOnesCall(t *testing.T) {
 
 func TestAnAutoRestartThatOurCallBrokeIsMadeGood(t *testing.T) {
 	t.Parallel()
-	s := emptySite(t, harness.Options{Rack: briefHang})
+	t.Run("by the last leader's record", func(t *testing.T) { breakAutoRestart(t, briefHang, func(*corev1.Node) {}) })
+	t.Run("by the call that is still in flight", func(t *testing.T) {
+		breakAutoRestart(t, sim.Options{SledTimeout: 30 * time.Second}, func(node *corev1.Node) { delete(node.Labels, restartWatchLabel) })
+	})
+}
+
+// breakAutoRestart has a holder crash during a detach that hangs, and the leader die. meanwhile edits the holder's Node.
+func breakAutoRestart(t *testing.T, rack sim.Options, meanwhile func(*corev1.Node)) {
+	t.Parallel()
+	s := emptySite(t, harness.Options{Rack: rack})
 	s.start("", "a")
 	s.serve("web", 443)
 	s.join("b")
@@ -121,6 +130,7 @@ func TestAnAutoRestartThatOurCallBrokeIsMadeGood(t *testing.T) {
 	s.ccm.Kill()
 	s.must(s.Rack.SetState("a", sim.Failed))
 	s.waitInstance("a", sim.Stopped)
+	s.EditNode("a", meanwhile)
 
 	s.ExpireLeaderLease()
 	s.ccm.Restart()

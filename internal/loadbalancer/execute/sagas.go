@@ -64,9 +64,12 @@ func (l *sagaLog) begin(addressID, instanceID string, instance *inventory.Instan
 	return s
 }
 
-// follow records a call that we have found in flight.
-func (l *sagaLog) follow(addressID, instanceID string) *saga {
+// follow records a call that we have found in flight on an instance, which may be nil. Its sender may have died before it could record a watch.
+func (l *sagaLog) follow(addressID, instanceID string, instance *inventory.Instance) *saga {
 	defer l.wake.Send()
+	if watch, needed := plan.WatchRestartDuringFoundCall(instance, time.Now()); needed {
+		l.watch(instanceID, watch)
+	}
 	return l.begin(addressID, instanceID, nil)
 }
 
@@ -88,10 +91,16 @@ func (s *saga) end() {
 // watchRestart notes that the call may overlap an auto-restart of its instance.
 func (s *saga) watchRestart() {
 	defer s.log.wake.Send()
-	s.log.mu.Lock()
-	defer s.log.mu.Unlock()
-	if watch, needed := plan.WatchRestartOf(s.instance, s.began); needed && watch.Until.After(s.log.watches[s.instance.Id].Until) {
-		s.log.watches[s.instance.Id] = watch
+	if watch, needed := plan.WatchRestartOf(s.instance, s.began); needed {
+		s.log.watch(s.instance.Id, watch)
+	}
+}
+
+func (l *sagaLog) watch(instanceID string, watch plan.RestartWatch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if watch.Until.After(l.watches[instanceID].Until) {
+		l.watches[instanceID] = watch
 	}
 }
 

@@ -39,6 +39,12 @@ func WatchRestartOf(instance *inventory.Instance, calledAt time.Time) (RestartWa
 	return RestartWatch{lastRestart(instance), calledAt.Add(watchFor).Truncate(time.Second)}, true
 }
 
+// WatchRestartDuringFoundCall is WatchRestartOf for a call that is in flight already, and so may have broken any restart for as long back as a call can last.
+func WatchRestartDuringFoundCall(instance *inventory.Instance, foundAt time.Time) (RestartWatch, bool) {
+	watch := RestartWatch{foundAt.Add(-oxideapi.SagaTimeout).Unix(), foundAt.Add(watchFor).Truncate(time.Second)}
+	return watch, instance != nil && ptr.Deref(instance.AutoRestartEnabled, false)
+}
+
 func lastRestart(instance *inventory.Instance) int64 {
 	return ptr.Deref(instance.TimeLastAutoRestarted, time.Unix(0, 0)).Unix()
 }
