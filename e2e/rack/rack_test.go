@@ -29,7 +29,12 @@ func start(t *testing.T) (*sim.Rack, func(args ...string) (string, error)) {
 	variables := map[string]string{"OXIDE_HOST": server.URL, "OXIDE_PROJECT": rack.Project().Name, "OXIDE_TOKEN": rack.Token()}
 
 	state := func() string {
-		return fmt.Sprint(rack.Instances(), rack.FloatingIPs(), rack.ExternalSubnets(), len(rack.FirewallRules("")))
+		instances := rack.Instances()
+		for i := range instances {
+			// A restart may change it.
+			instances[i].SledID = ""
+		}
+		return fmt.Sprint(instances, rack.FloatingIPs(), rack.ExternalSubnets(), len(rack.FirewallRules("")))
 	}
 	return rack, func(args ...string) (string, error) {
 		var out strings.Builder
