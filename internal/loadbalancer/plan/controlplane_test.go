@@ -138,6 +138,12 @@ func TestLosingTheControlPlanesAddressMovesNoServices(t *testing.T) {
 	l.node("a").renewedAt, l.node("a").silent = noon.Add(time.Minute), true
 	l.pass(2*time.Minute, failsOver...)
 
+	t.Log("nor is a machine whose API server has stopped answering too")
+	l, _ = start()
+	l.node("a").node.Labels[kube.ControlPlaneLabel] = ""
+	l.node("c").apiServer, l.node("a").apiServer, l.node("a").silent = answers(".._"), answers("___"), true
+	l.pass(time.Second, failsOver...)
+
 	t.Log("nor is a stopped instance")
 	l, _ = start()
 	l.node("c").apiServer, l.node("a").instance.RunState = answers(".._"), oxide.InstanceStateStopped
