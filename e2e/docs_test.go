@@ -41,7 +41,7 @@ func TestTheManualsServicesAreServed(t *testing.T) {
 	sim.Must(env.Rack.AddIPPool(sim.PoolSpec{Name: "public", Ranges: sim.Prefixes("100.64.0.0/28")}))
 	sim.Must(env.Rack.AddSubnetPool(sim.PoolSpec{Name: "vips", Ranges: sim.Prefixes("100.65.0.0/28")}))
 	env.StartCCM(harness.CCMOptions{})
-	env.Join("worker")
+	joinPool(env, "worker", "edge")
 	for _, example := range inManual(t, "*.md", "(?s)```yaml\n(apiVersion: v1\nkind: Service\n.*?)```") {
 		service := &corev1.Service{}
 		harness.Must(t, yaml.UnmarshalStrict([]byte(example), service))
