@@ -86,15 +86,25 @@ func (n *Node) isWatched() bool {
 	return !n.RestartWatch.Until.IsZero() || n.Labels[RestartWatchLabel] != ""
 }
 
+// lastLeaderMayHaveBroken covers a leader that died before it could record a watch, and whose call has ended since.
+func (s *scheduler) lastLeaderMayHaveBroken(instance *inventory.Instance) bool {
+	watch := RestartWatch{LastRestart: s.startedAt.Add(-watchFor).Unix(), Until: s.startedAt}
+	return s.now.Before(s.startedAt.Add(watchFor)) && watch.brokenRestartOf(instance)
+}
+
 func (s *scheduler) scheduleRestartWatch(n *Node) {
-	if n.Instance == nil || !n.isWatched() {
+	if n.Instance == nil {
+		return
+	}
+	inherited := !n.awaitsRestart() && !n.Disowned && s.lastLeaderMayHaveBroken(n.Instance)
+	if !inherited && !n.isWatched() {
 		return
 	}
 	stored, watch := parseRestartWatch(n.Labels[RestartWatchLabel]), n.RestartWatch
 	if stored.Until.After(watch.Until) {
 		watch = stored
 	}
-	action := RecordWatch{Node: n, Broken: stored.brokenRestartOf(n.Instance) || watch.brokenRestartOf(n.Instance)}
+	action := RecordWatch{Node: n, Broken: inherited || stored.brokenRestartOf(n.Instance) || watch.brokenRestartOf(n.Instance)}
 	if !action.Broken && s.now.Before(watch.Until) {
 		action.Label = watch.label()
 		s.wakeBy(watch.Until)

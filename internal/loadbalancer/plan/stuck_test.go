@@ -79,6 +79,26 @@ func TestABrokenAutoRestartIsOwedAStart(t *testing.T) {
 	l.pass(0, fmt.Sprintf("watch a: %q, broken: false", watch.label()), "web is served")
 }
 
+func TestANewLeaderStartsWhatTheLastMayHaveBrokenWithNoRecord(t *testing.T) {
+	for name, c := range map[string]struct {
+		restartedAgo, stoppedAfter time.Duration
+		want                       []string
+	}{
+		"just before it began":   {20 * time.Second, time.Second, []string{`watch b: "", broken: true`}},
+		"not long before":        {time.Hour, time.Second, nil},
+		"nor since it began":     {2 * time.Second, time.Second, nil},
+		"nor if stopped by hand": {100 * time.Second, time.Minute, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLoop(t)
+			l.edit = func(s *Snapshot) { s.StartedAt = noon.Add(-5 * time.Second) }
+			b, restartedAt := l.node("b").instance, noon.Add(-c.restartedAgo)
+			b.RunState, b.TimeLastAutoRestarted, b.TimeRunStateUpdated = oxide.InstanceStateStopped, &restartedAt, new(restartedAt.Add(c.stoppedAfter))
+			l.pass(0, append(c.want, "web is served")...)
+		})
+	}
+}
+
 func TestAddressesPreferOtherNodesToTheLeaders(t *testing.T) {
 	l := newLoop(t)
 	l.edit = func(s *Snapshot) { s.Nodes[1].RunsLeader = true }
