@@ -32,12 +32,13 @@ const (
 type NodeServers struct {
 	Port int
 
-	t   T
-	tls *tls.Config
+	t T
+	// servers belongs to the one goroutine that calls Set.
+	servers map[netip.Addr]*http.Server
 
 	mu      sync.Mutex
+	tls     *tls.Config
 	conduct map[netip.Addr]Conduct
-	servers map[netip.Addr]*http.Server
 	// calls counts all that each has been sent, and tokens those with a credential.
 	calls, tokens map[netip.Addr]int
 }
@@ -90,8 +91,10 @@ func (s *NodeServers) Set(ip netip.Addr, conduct Conduct) {
 	s.t.Helper()
 	Must(s.t, Unless(ip.IsLoopback(), "%s is no loopback address", ip))
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch s.conduct[ip] = conduct; {
+	s.conduct[ip] = conduct
+	// Closing a server waits for its listener, which takes the lock.
+	s.mu.Unlock()
+	switch {
 	case conduct == Refuses && s.servers[ip] != nil:
 		report(s.t, s.servers[ip].Close())
 		delete(s.servers, ip)
