@@ -23,7 +23,6 @@ import (
 
 // controlPlane is that address and the Nodes that could hold it. It is the zero value if there is no ControlPlaneIP.
 type controlPlane struct {
-	name string
 	// address is nil if the project has none of that name, and holder if it is on none of our Nodes.
 	address *addresses.Address
 	holder  *Node
@@ -87,12 +86,15 @@ var whyControlPlaneMoves = map[placement.Reason]string{
 }
 
 func (c *cluster) readControlPlane(snapshot Snapshot, last controlPlaneMemory) (cp controlPlane) {
-	if cp.name = snapshot.ControlPlaneIP; cp.name == "" {
+	name := snapshot.ControlPlaneIP
+	if name == "" {
 		return cp
 	}
-	cp.address, cp.memory = c.addresses.Named(oxideapi.FloatingIP, cp.name), last
-	if cp.address != nil && c.holderOf(cp.address) != nil && !c.holderOf(cp.address).Disowned {
-		cp.holder, cp.memory.holderID = c.holderOf(cp.address), cp.address.InstanceID
+	cp.address, cp.memory = c.addresses.Named(oxideapi.FloatingIP, name), last
+	if cp.address != nil {
+		if holder := c.holderOf(cp.address); holder != nil && !holder.Disowned {
+			cp.holder, cp.memory.holderID = holder, cp.address.InstanceID
+		}
 	}
 	for _, n := range c.nodes.all {
 		if n == cp.holder || (kube.IsControlPlane(n.Node) && n.ProbeIP().IsValid() && c.nodes.byInstance[n.Instance.Id] == n) {
@@ -103,7 +105,7 @@ func (c *cluster) readControlPlane(snapshot Snapshot, last controlPlaneMemory) (
 
 	switch a := cp.address; {
 	case a == nil:
-		cp.offLimits = new(reasons.ControlPlaneAddressMissing.Warningf("The project has no floating IP %s", cp.name))
+		cp.offLimits = new(reasons.ControlPlaneAddressMissing.Warningf("The project has no floating IP %s", name))
 	case ownership.OwnedByACCM(a.Description):
 		cp.offLimits = new(reasons.ControlPlaneAddressMarked.Warningf("Floating IP %s is left alone, since its description shows that a CCM owns it", a.Name))
 	case a.InstanceID == "":
