@@ -1,5 +1,5 @@
 // Command bench measures the built CCM, on its default settings, against a real
-// kube-apiserver and a simulated rack, and optionally another CCM in the same run.
+// kube-apiserver and a simulated rack, and in the same run the floor and, optionally, another CCM.
 package main
 
 import (
@@ -29,6 +29,7 @@ const (
 	ours     = "ours"
 	defaults = "baseline"
 	tuned    = "tuned"
+	floor    = "floor"
 )
 
 // scenario is one piece of work, done afresh for each contender that it names.
@@ -39,19 +40,24 @@ type scenario struct {
 }
 
 func scenarios() []scenario {
-	alone, all := []string{ours}, []string{ours, defaults, tuned}
+	alone, fast, all := []string{ours}, []string{ours, tuned, floor}, []string{ours, defaults, tuned, floor}
 	return []scenario{
 		{"join-250", all, join(250)},
 		{"join-1000", all, join(1000)},
 		// On its defaults a baseline takes many minutes over these.
-		{"join-2500", []string{ours, tuned}, join(2500)},
-		{"join-5000", []string{ours, tuned}, join(5000)},
+		{"join-2500", fast, join(2500)},
+		{"join-5000", fast, join(5000)},
 		{"hook-1000", alone, joinThroughHook},
 		{"gates-1000", alone, joinThroughTwoGates},
 		{"ungated-1000", alone, joinBesideHeldNodes(0)},
 		{"ungated-1000-chatter", alone, joinBesideHeldNodes(100)},
 		{"services-30", all, createServices(30, 10, 3)},
-		{"services-200", []string{ours, tuned}, createServices(200, 50, 1)},
+		// The baseline puts every address on one Node, which takes 32.
+		{"services-200", []string{ours, floor}, createServices(200, 50, 1)},
+		{"services-1000", alone, createServicesAndFailOver(1000, 250)},
+		{"services-2000", alone, createServicesAndFailOver(2000, 500)},
+		{"hostports-100000", alone, hostPorts},
+		{"health-200", alone, healthChecks},
 		{"churn", alone, churn},
 		{"failover", alone, failover},
 		{deadEndpoint, alone, failoverWithDeadEndpoint},
@@ -59,12 +65,14 @@ func scenarios() []scenario {
 		{"reactions", alone, reactions},
 		{"election", alone, election},
 		{"rest-300", []string{ours, defaults}, restSmall},
+		{"inspect-5000", alone, inspect},
 		{"rest-5000", alone, restLarge},
 	}
 }
 
 func main() {
 	only := flag.String("only", "", "run the pairs of scenario/contender that match this regular expression")
+	floorPath := flag.String("floor", "", "path of the program built from e2e/bench/floor")
 	baseline := flag.String("baseline", "", "path of another CCM to compare with")
 	baselineFlags := flag.String("baseline-flags", "", "flags for a second, tuned run of the baseline")
 	plot := flag.String("plot", "", "write the join times as an SVG to this path")
@@ -75,6 +83,9 @@ func main() {
 	klog.SetLogger(logr.Discard())
 
 	contenders := map[string]harness.CCMOptions{ours: {Direct: true}}
+	if *floorPath != "" {
+		contenders[floor] = harness.CCMOptions{Binary: *floorPath, Admin: true, Direct: true}
+	}
 	if *baseline != "" {
 		contenders[defaults] = harness.CCMOptions{Binary: *baseline, Admin: true, Direct: true}
 		if *baselineFlags != "" {

@@ -27,8 +27,8 @@ func (rs results) plot() string {
 		draw(`<path d="M%.1f 30V300" stroke="#ddd"/><text x="%.1f" y="318" text-anchor="middle">%g</text>`, x(nodes), x(nodes), nodes)
 	}
 	draw(`<path d="M%.1f %.1fL%.1f %.1f" stroke="#999" stroke-dasharray="4"/>`, x(250), y(0.35), x(5000), y(7))
-	for i, contender := range []string{defaults, tuned, ours} {
-		color, points := []string{"#b35806", "#8073ac", "#1b7837"}[i], ""
+	for i, contender := range []string{defaults, tuned, ours, floor} {
+		color, points := []string{"#b35806", "#8073ac", "#1b7837", "#555555"}[i], ""
 		for _, r := range rs {
 			var nodes float64
 			if _, err := fmt.Sscanf(r.scenario, "join-%g", &nodes); err == nil && r.measure == secondsToJoin && len(r.values[contender]) > 0 {

@@ -48,12 +48,7 @@ func restLarge(r *run) {
 	// On a small machine these kubelets can stall the API server for longer than a leader may go without renewing.
 	r.contender.options.Flags = []string{"--leader-elect-lease-duration=2m", "--leader-elect-renew-deadline=1m"}
 	r.start("")
-	instances := r.boot("node", nodes-1)
-	kubelets := make([]*harness.Kubelet, len(instances))
-	r.each(len(instances), func(i int) {
-		kubelets[i] = r.Register(harness.NodeSpec{Name: instances[i].Name, SystemUUID: instances[i].ID, NoLease: true, Finish: reportLikeAKubelet})
-	})
-	r.cluster.awaitNodes(nodes)
+	kubelets := r.joinLikeKubelets(nodes)
 	r.expose(services)
 	r.cluster.awaitServices(services)
 	r.each(len(kubelets), func(i int) { kubelets[i].Heartbeat() })
@@ -65,6 +60,17 @@ func restLarge(r *run) {
 	r.WaitInitialized(r.Join("last").Name)
 	time.Sleep(10 * time.Second)
 	r.recordMemory("peak memory of a new leader")
+}
+
+// joinLikeKubelets brings the cluster to that many Nodes, whose kubelets do not renew their Leases yet.
+func (r *run) joinLikeKubelets(nodes int) []*harness.Kubelet {
+	instances := r.boot("node", nodes-1)
+	kubelets := make([]*harness.Kubelet, len(instances))
+	r.each(len(instances), func(i int) {
+		kubelets[i] = r.Register(harness.NodeSpec{Name: instances[i].Name, SystemUUID: instances[i].ID, NoLease: true, Finish: reportLikeAKubelet})
+	})
+	r.cluster.awaitNodes(nodes)
+	return kubelets
 }
 
 // measureRest counts for a minute or more, from one poll to another so that the rate is fair.

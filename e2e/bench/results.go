@@ -25,7 +25,7 @@ func (rs *results) add(scenario, measure, contender string, value float64) {
 	(*rs)[i].values[contender] = append((*rs)[i].values[contender], value)
 }
 
-// cell gives a contender's median, the range of several rounds, and a baseline's ratio to ours.
+// cell gives a contender's median, the range of several rounds, and another's ratio to ours.
 func (r row) cell(contender string) string {
 	values := r.values[contender]
 	if len(values) == 0 {
@@ -47,9 +47,9 @@ func (rs results) print(w io.Writer, scenario string) {
 		return
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintf(table, "\n%s\t%s\t%s\t%s\n", scenario, ours, defaults, tuned)
+	_, _ = fmt.Fprintf(table, "\n%s\t%s\t%s\t%s\t%s\n", scenario, ours, floor, tuned, defaults)
 	for _, r := range rows {
-		_, _ = fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", r.measure, r.cell(ours), r.cell(defaults), r.cell(tuned))
+		_, _ = fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\n", r.measure, r.cell(ours), r.cell(floor), r.cell(tuned), r.cell(defaults))
 	}
 	_ = table.Flush()
 }

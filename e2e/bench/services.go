@@ -2,19 +2,24 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
+	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
+
+// conditionsSettle outlasts the wait before a Service's conditions are written.
+const conditionsSettle = 1500 * time.Millisecond
 
 func serviceName(i int) string { return fmt.Sprintf("service-%03d", i) }
 
 // expose creates Services with distinct ports, so that any CCM could serve them all.
 func (r *run) expose(n int) {
 	r.each(n, func(i int) {
-		_, err := r.Kube.CoreV1().Services(metav1.NamespaceDefault).Create(r.T.Context(), harness.LoadBalancer(serviceName(i), 10000+int32(i)), metav1.CreateOptions{})
+		_, err := r.Kube.CoreV1().Services(metav1.NamespaceDefault).Create(r.T.Context(), harness.LoadBalancer(serviceName(i), 20000+int32(i)), metav1.CreateOptions{})
 		harness.Must(r.T, err)
 	})
 }
@@ -29,7 +34,7 @@ func createServices(n, nodes, rounds int) func(*run) {
 				r.each(n, func(i int) { r.DeleteService(serviceName(i)) })
 				r.each(n, func(i int) { r.WaitServiceGone(serviceName(i)) })
 			}
-			r.kubernetesWrites()
+			writes := r.kubernetesWrites()
 			r.Rack.ResetStats()
 			recordCPU := r.meterCPU()
 			if round == 0 {
@@ -44,12 +49,39 @@ func createServices(n, nodes, rounds int) func(*run) {
 			}
 			r.record("seconds until all are served", time.Since(start).Seconds())
 			r.record("seconds that creating them took", created.Seconds())
-			recordCPU()
 			if round == 0 {
 				r.record("Services served", float64(served))
 				r.record("Oxide calls", float64(r.Rack.Calls()))
 			}
+			// The conditions and events that follow count too.
+			time.Sleep(conditionsSettle)
+			r.record("Kubernetes writes a Service", (r.kubernetesWrites()-writes)/float64(n))
+			recordCPU()
 		}
+		r.recordMemory("peak memory")
+	}
+}
+
+// createServicesAndFailOver then has some of the holders go NotReady, one at a time.
+func createServicesAndFailOver(n, nodes int) func(*run) {
+	return func(r *run) {
+		createServices(n, nodes, 1)(r)
+		r.profile("heap", "gc=1")
+		r.trials("holder NotReady", 5, func() time.Time {
+			holder, _ := r.Rack.Instance(r.Rack.FloatingIPs()[0].InstanceID)
+			private, start := holder.PrivateIP(sim.V4).String(), time.Now()
+			r.markNotReady(holder.Name)
+			// A move drops the old holder from the status once the attach has succeeded.
+			r.cluster.await("the failover", func() bool {
+				for _, listed := range r.cluster.private {
+					if slices.Contains(listed, private) {
+						return false
+					}
+				}
+				return len(r.cluster.private) == n
+			})
+			return start
+		})
 	}
 }
 

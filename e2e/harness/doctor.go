@@ -16,6 +16,8 @@ type Diagnosis struct {
 	ExitCode int
 	// Writes are those that it sent to Kubernetes.
 	Writes []Write
+	// PeakMemory is in bytes.
+	PeakMemory int64
 }
 
 // RunDoctor runs doctor with the shipped RBAC. Of the options it heeds Config, Env and Flags.
@@ -53,5 +55,5 @@ func (e *Env) runSubcommand(options CCMOptions, args ...string) Diagnosis {
 	}
 	process := e.launch(c.variables, Binary(e.T, CCMProgram), append(args, options.Flags...)...)
 	code := process.WaitExit()
-	return Diagnosis{Output: raceBanner.ReplaceAllString(process.Logs(), ""), ExitCode: code, Writes: c.Tap.Writes()}
+	return Diagnosis{Output: raceBanner.ReplaceAllString(process.Logs(), ""), ExitCode: code, Writes: c.Tap.Writes(), PeakMemory: process.peakMemory()}
 }

@@ -101,6 +101,14 @@ func (p *Process) WaitExit() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// peakMemory is the most that an ended process had resident, in bytes. The unit is right only on Linux.
+func (p *Process) peakMemory() int64 {
+	if usage, ok := p.cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
+		return usage.Maxrss << 10
+	}
+	return 0
+}
+
 // WaitLog waits until the output contains text.
 func (p *Process) WaitLog(text string) {
 	p.t.Helper()
