@@ -56,8 +56,8 @@ func TestNodeBurstStaysWithinItsBudget(t *testing.T) {
 	if stats := env.Rack.Stats(); stats.TotalCalls > nodes*12/10 {
 		t.Errorf("%d Nodes cost %d Oxide calls, over 1.2 each: %v", nodes, stats.TotalCalls, stats.Calls)
 	}
-	if writes := ccm.Tap.Writes(); len(writes) > 3*nodes {
-		t.Errorf("%d Nodes cost %d Kubernetes writes, over 3 each; those to one Node were %v", nodes, len(writes), writesTo(ccm, "burst-0"))
+	if writes := ccm.Tap.Writes(); len(writes) > 2*nodes+nodes/10 {
+		t.Errorf("%d Nodes cost %d Kubernetes writes, over 2.1 each; those to one Node were %v", nodes, len(writes), writesTo(ccm, "burst-0"))
 	}
 }
 

@@ -12,7 +12,7 @@ func WithNodes(client kubernetes.Interface, wrap func(typedcorev1.NodeInterface)
 
 type wrappedClient struct {
 	kubernetes.Interface
-	core wrappedCore
+	core typedcorev1.CoreV1Interface
 }
 
 func (c wrappedClient) CoreV1() typedcorev1.CoreV1Interface { return c.core }

@@ -31,6 +31,8 @@ func (b guardedBuilder) ClientOrDie(name string) kubernetes.Interface {
 	// The suffix shows, in an audit log and to a test, that a call of upstream's came through here.
 	access.UserAgent += " guarded"
 	client := b.provider.refusals.Watching(name, kubernetes.NewForConfigOrDie(access))
+	// "Node synced successfully" would be a third of a new Node's writes, and says nothing that the Node does not.
+	client = kube.WithoutEvents(client, "Synced")
 	return kube.WithNodes(client, func(nodes typedcorev1.NodeInterface) typedcorev1.NodeInterface {
 		return guardedNodes{nodes, b.provider}
 	})
