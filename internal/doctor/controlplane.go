@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -97,5 +98,5 @@ func (s *session) apiServerClosed(rules vpcRules, instance *inventory.Instance, 
 		service.Spec.IPFamilies[0] = corev1.IPv6Protocol
 	}
 	requirement := firewall.RequirementOf(firewall.Exposure{Service: service}, config.ReservedPorts{})
-	return rules.Review(requirement, rules.nicOf(instance), func() []string { return nil }).Closed
+	return rules.Review(requirement, rules.nicOf(instance), slices.Values([]string{})).Closed
 }

@@ -93,7 +93,7 @@ func (s *session) reviewService(f plan.Forecast, vpcs map[string]vpcRules) (find
 		for _, warning := range review.Warnings {
 			finding := fromWarning(name, warning)
 			ruleMissing := warning.Reason == reasons.FirewallRuleMissing || warning.Reason == reasons.FirewallPartlyClosed
-			if s.cfg.Firewall.Manage && ruleMissing && len(review.Missing) > 0 {
+			if s.cfg.Firewall.Manage && ruleMissing && review.RulesWouldOpen {
 				finding.Message = fmt.Sprintf("The VPC firewall lacks a rule for it on instance %s", holder.Name)
 				finding.Remedy = reasons.FirewallRuleNotWritten.PlainRemedy()
 				// The rule cannot be there before the controller has put the address on that instance.

@@ -30,6 +30,8 @@ type timing struct {
 	gather time.Duration
 	// gap spaces the passes of a long burst, after the first few.
 	gap time.Duration
+	// reportGap, times the number of Services, spaces the reports, since each judges every Service.
+	reportGap time.Duration
 	// recheck is when to read again after a write. Oxide has no conditional write, so another
 	// writer who read the list before ours may have put the old rules back by then.
 	recheck         time.Duration
@@ -38,10 +40,14 @@ type timing struct {
 }
 
 var defaultTiming = timing{
-	gather: 25 * time.Millisecond, gap: 500 * time.Millisecond, recheck: 2 * time.Second, resync: time.Minute, subnets: 10 * time.Minute,
+	gather: 25 * time.Millisecond, gap: 500 * time.Millisecond, reportGap: time.Millisecond,
+	recheck: 2 * time.Second, resync: time.Minute, subnets: 10 * time.Minute,
 	retry:  wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 10 * time.Second},
 	repush: wait.Backoff{Duration: 200 * time.Millisecond, Factor: 4, Steps: math.MaxInt, Cap: 5 * time.Minute},
 }
+
+// maxReportGap bounds how late a condition can be in a cluster with very many Services.
+const maxReportGap = 3 * time.Second
 
 var loop = watchdog.NewOxideLoop("firewall")
 
@@ -118,7 +124,7 @@ func (c *Controller) Run(ctx context.Context) {
 		c.wake.Wait(ctx, time.Hour)
 	}
 	pace := rate.NewLimiter(rate.Every(c.timing.gap), 4)
-	reportAt := time.Now()
+	reportAt, reportedAt := time.Now(), time.Time{}
 	for ctx.Err() == nil {
 		if c.takeExposures() {
 			time.Sleep(c.timing.gather)
@@ -133,9 +139,10 @@ func (c *Controller) Run(ctx context.Context) {
 		end := loop.Begin()
 		c.pass(ctx)
 		c.notePushesInDoubt()
-		if ctx.Err() == nil {
+		reportAt = reportedAt.Add(min(maxReportGap, time.Duration(len(c.services))*c.timing.reportGap))
+		if ctx.Err() == nil && !time.Now().Before(reportAt) {
 			c.report()
-			reportAt = time.Now().Add(c.timing.resync)
+			reportAt, reportedAt = time.Now().Add(c.timing.resync), time.Now()
 		}
 		end()
 	}

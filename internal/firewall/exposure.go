@@ -1,7 +1,11 @@
 // Package firewall checks, and on request keeps, the VPC firewall rules that Services need.
 package firewall
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"iter"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Exposure says where one live LoadBalancer Service receives traffic.
 type Exposure struct {
@@ -9,8 +13,8 @@ type Exposure struct {
 	Service *corev1.Service
 	// Holders is empty while the Service is not placed, and has two entries during a move.
 	Holders []Holder
-	// Candidates returns all that could come to hold its address. It is costly, and may be called at any time.
-	Candidates func() []Holder
+	// Candidates yields all that could come to hold its address. It may be used at any time.
+	Candidates iter.Seq[Holder]
 	// NodePorts are those of its ports that are some Service's node port, and so are treated as reserved.
 	NodePorts []corev1.PortStatus
 }
@@ -22,14 +26,13 @@ type Holder struct {
 	VPCID string
 }
 
-// CandidatesIn returns a function that names the Candidates of one VPC.
-func (e Exposure) CandidatesIn(vpcID string) func() []string {
-	return func() (names []string) {
-		for _, candidate := range e.Candidates() {
-			if candidate.VPCID == vpcID {
-				names = append(names, candidate.InstanceName)
+// CandidatesIn yields the instance names of the Candidates in one VPC.
+func (e Exposure) CandidatesIn(vpcID string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for candidate := range e.Candidates {
+			if candidate.VPCID == vpcID && !yield(candidate.InstanceName) {
+				return
 			}
 		}
-		return names
 	}
 }

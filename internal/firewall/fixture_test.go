@@ -127,7 +127,7 @@ func (f *fixture) await(what string, ok func() bool) {
 }
 
 func (f *fixture) on(service *corev1.Service, instances ...string) Exposure {
-	exposure := Exposure{Service: service, Candidates: func() []Holder { return []Holder{{"a", f.rack.VPC().ID}, {"b", f.rack.VPC().ID}} }}
+	exposure := Exposure{Service: service, Candidates: slices.Values([]Holder{{"a", f.rack.VPC().ID}, {"b", f.rack.VPC().ID}})}
 	for _, name := range instances {
 		instance, _ := f.rack.Instance(name)
 		exposure.Holders = append(exposure.Holders, Holder{name, instance.NICs[0].VPCID})

@@ -1,8 +1,7 @@
 package firewall
 
 import (
-	"encoding/json"
-	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 
@@ -10,25 +9,21 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
-	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
-
-// maxRuleText is how much JSON fits in an event beside the explanation.
-const maxRuleText = 660
 
 // Review says how a VPC's rules serve one Service on one holder.
 type Review struct {
 	// Closed is true if some port admits none of the clients of some address family.
 	Closed bool
-	// Missing are the rules to add. They carry no mark, and target every Node that can hold the address, so as to outlast a move.
-	Missing []oxideapi.FirewallRule
+	// RulesWouldOpen is true if some ports only lack rules, and those for this holder are few enough for a VPC.
+	RulesWouldOpen bool
 	// Warnings is empty if the rules admit what the Service asks for and no more. See also Requirement.Warnings.
 	Warnings []reasons.Warning
 }
 
-// Review judges the rules for a Service on one holder. candidates names the instances that could hold it, and is called only if a rule is missing.
-func (s Ruleset) Review(requirement Requirement, nic NIC, candidates func() []string) Review {
+// Review judges the rules for a Service on one holder. candidates names the instances that could hold it.
+func (s Ruleset) Review(requirement Requirement, nic NIC, candidates iter.Seq[string]) Review {
 	s = s.on(nic)
 	review := s.reviewReach(requirement, nic, candidates)
 	if requirement.restricted {
@@ -38,7 +33,7 @@ func (s Ruleset) Review(requirement Requirement, nic NIC, candidates func() []st
 }
 
 // reviewReach finds the ports that the Service's clients do not reach.
-func (s Ruleset) reviewReach(requirement Requirement, nic NIC, candidates func() []string) (review Review) {
+func (s Ruleset) reviewReach(requirement Requirement, nic NIC, candidates iter.Seq[string]) (review Review) {
 	var reserved, denied, closed, partly []port
 	deniers := sets.New[string]()
 	wanted := setOf(requirement.sources)
@@ -76,12 +71,12 @@ func (s Ruleset) reviewReach(requirement Requirement, nic NIC, candidates func()
 			"The VPC firewall denies %s on instance %s, by %s", enumerate(denied), nic.Instance, enumerate(sets.List(deniers))))
 	}
 	if lackRules := slices.Concat(closed, partly); len(lackRules) > 0 {
-		review.Missing = requirement.suggest(lackRules, append(candidates(), nic.Instance))
+		review.RulesWouldOpen = size(requirement.allow(lackRules, instanceTargets([]string{nic.Instance}))) <= maxBytes
 		warning := reasons.FirewallPartlyClosed.Warningf("The VPC firewall admits only some clients to %s on instance %s", enumerate(lackRules), nic.Instance)
 		if closed != nil {
 			warning = reasons.FirewallRuleMissing.Warningf("The VPC firewall does not admit %s on instance %s", enumerate(lackRules), nic.Instance)
 		}
-		warning.Appendix = ruleText(review.Missing)
+		warning.Appendix = requirement.suggestRules(lackRules, nic.Instance, candidates)
 		review.Warnings = append(review.Warnings, warning)
 	}
 	return review
@@ -123,27 +118,6 @@ func overlapping(rules []*inboundRule, clients *netipx.IPSet) (names []string) {
 		}
 	}
 	return names
-}
-
-func (r Requirement) suggest(ports []port, instances []string) []oxideapi.FirewallRule {
-	rules := r.allow(ports, instanceTargets(slices.Compact(slices.Sorted(slices.Values(instances)))))
-	if size(rules) > maxBytes {
-		return nil
-	}
-	for i, rule := range rules {
-		// The content is hashed, so that the rule for a port added later has a name of its own.
-		rules[i].Name = ownership.FreeName(r.service, fmt.Sprint(rule.Targets, rule.Filters), func(string) bool { return false })
-		rules[i].Description = "Service " + r.service
-	}
-	return rules
-}
-
-func ruleText(rules []oxideapi.FirewallRule) string {
-	if text, _ := json.Marshal(rules); len(rules) > 0 && len(text) <= maxRuleText {
-		return "The missing rules: " + string(text)
-	}
-	return "The missing rules are too long to show. They allow those protocols and ports inbound, from the Service's source ranges, to each Node that can hold the address. " +
-		"With the Nodes' subnet as their target, they would open the ports on every VM in it."
 }
 
 func setOf(blocks []netip.Prefix) *netipx.IPSet {

@@ -55,13 +55,13 @@ func (c *cluster) exposures(groups []*placedGroup) []firewall.Exposure {
 
 func (c *cluster) exposure(g *placedGroup, s *service, holders []firewall.Holder) firewall.Exposure {
 	nodes, selector := c.nodes.all, s.request.Selector
-	exposure := firewall.Exposure{Service: g.withServedFamilies(s), Holders: holders, Candidates: func() (candidates []firewall.Holder) {
+	exposure := firewall.Exposure{Service: g.withServedFamilies(s), Holders: holders, Candidates: func(yield func(firewall.Holder) bool) {
 		for _, n := range nodes {
-			if n.Instance != nil && !n.Disowned && !n.excluded() && selector.Matches(labels.Set(n.Labels)) {
-				candidates = append(candidates, n.asHolder())
+			eligible := n.Instance != nil && !n.Disowned && !n.excluded() && selector.Matches(labels.Set(n.Labels))
+			if eligible && !yield(n.asHolder()) {
+				return
 			}
 		}
-		return candidates
 	}}
 	// A floating IP that has such a port has taken it over. With a subnet, the node port goes on answering on the holder's other addresses.
 	if s.request.Kind == oxideapi.ExternalSubnet {
