@@ -114,6 +114,13 @@ func (c *Cache) PutPool(key PoolKey, pool oxideapi.Pool) {
 	c.pools[key] = pool
 }
 
+// Pool returns a pool that has been looked up, or the zero value.
+func (c *Cache) Pool(key PoolKey) oxideapi.Pool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pools[key]
+}
+
 // Snapshot returns what the cache has now.
 func (c *Cache) Snapshot() Snapshot {
 	c.mu.Lock()

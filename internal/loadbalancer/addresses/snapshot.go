@@ -62,6 +62,15 @@ type Snapshot struct {
 	all     []*Address
 	byIP    map[netip.Addr]*Address
 	byOwner map[ownership.Owner][]*Address
+	// byName has each address under its name and under its ID.
+	byName map[nameKey]*Address
+	// namesakes has the IDs of other clusters' addresses, by their owner.
+	namesakes map[ownership.Owner][]string
+}
+
+type nameKey struct {
+	kind     oxideapi.Kind
+	nameOrID string
 }
 
 // With returns a Snapshot that has these addresses, in place of any that it had.
@@ -69,11 +78,15 @@ func (s Snapshot) With(all []*Address) Snapshot {
 	s.all = slices.SortedFunc(slices.Values(all), func(a, b *Address) int {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
 	})
-	s.byIP, s.byOwner = make(map[netip.Addr]*Address, len(all)), map[ownership.Owner][]*Address{}
+	s.byIP, s.byOwner = make(map[netip.Addr]*Address, len(all)), make(map[ownership.Owner][]*Address, len(all))
+	s.byName, s.namesakes = make(map[nameKey]*Address, 2*len(all)), map[ownership.Owner][]string{}
 	for _, a := range s.all {
-		s.byIP[a.IP] = a
-		if a.Ours() {
+		s.byIP[a.IP], s.byName[nameKey{a.Kind, a.Name}], s.byName[nameKey{a.Kind, a.ID}] = a, a, a
+		switch {
+		case a.Ours():
 			s.byOwner[a.Mark.Owner] = append(s.byOwner[a.Mark.Owner], a)
+		case a.ownerElsewhere != ownership.Owner{}:
+			s.namesakes[a.ownerElsewhere] = append(s.namesakes[a.ownerElsewhere], a.ID)
 		}
 	}
 	return s
@@ -86,24 +99,12 @@ func (s Snapshot) All() []*Address { return s.all }
 func (s Snapshot) OwnedBy(owner ownership.Owner) []*Address { return s.byOwner[owner] }
 
 // Namesakes returns the IDs of other clusters' addresses with that owner.
-func (s Snapshot) Namesakes(owner ownership.Owner) (ids []string) {
-	for _, a := range s.all {
-		if a.ownerElsewhere == owner {
-			ids = append(ids, a.ID)
-		}
-	}
-	return ids
-}
+func (s Snapshot) Namesakes(owner ownership.Owner) []string { return s.namesakes[owner] }
 
 // ByIP returns the address with that IP, or nil.
 func (s Snapshot) ByIP(ip netip.Addr) *Address { return s.byIP[ip] }
 
 // Named returns the address with that name or ID, or nil.
 func (s Snapshot) Named(kind oxideapi.Kind, nameOrID string) *Address {
-	for _, a := range s.all {
-		if a.Kind == kind && (a.Name == nameOrID || a.ID == nameOrID) {
-			return a
-		}
-	}
-	return nil
+	return s.byName[nameKey{kind, nameOrID}]
 }

@@ -102,7 +102,7 @@ func (e *Executor) allocate(ctx context.Context, step plan.Allocate, services []
 		// The name may have passed to another pool since we looked it up. With the old pool's ID in
 		// the cache, the new address would never satisfy the request, and be replaced for ever.
 		key := addresses.PoolKey{Kind: step.Kind, NameOrID: step.Pool}
-		e.Addresses.PutPool(key, oxideapi.Pool{ID: created.PoolID, Version: oxideapi.FamilyOf(created.IP), Hidden: e.Addresses.Snapshot().Pools[key].Hidden})
+		e.Addresses.PutPool(key, oxideapi.Pool{ID: created.PoolID, Version: oxideapi.FamilyOf(created.IP), Hidden: e.Addresses.Pool(key).Hidden})
 	}
 	e.Addresses.Put(created)
 	e.note(services, reasons.AddressAllocated, fmt.Sprintf("Allocated %s %s (%s)", created.Kind, created.IP, created.Name))

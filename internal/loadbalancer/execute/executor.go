@@ -77,6 +77,7 @@ func New(d Dependencies) *Executor {
 // Jobs returns the jobs for a Snapshot. Call it before reading the caches: a job that it
 // shows as ended has then left all its effects in them.
 func (e *Executor) Jobs() map[plan.JobKey]plan.Job {
+	e.Services.forgetSeen()
 	e.statuses.limiter.forgetIdle()
 	e.finalizerLimiter.forgetIdle()
 	e.conditionLimiter.forgetIdle()

@@ -17,7 +17,8 @@ type sockets map[string]placement.Ports
 // portGuard is the last check that no two statuses have one port on one address. The plan sees to
 // that too, but a job may write long after its plan was made, and a later plan cannot call it back.
 type portGuard struct {
-	services func() []*corev1.Service
+	// servicesAt returns at least the Services that have that address in their status.
+	servicesAt func(ip string) []*corev1.Service
 
 	mu sync.Mutex
 	// reserved are the sockets that writes under way are giving out.
@@ -68,9 +69,11 @@ func (g *portGuard) reserve(service *corev1.Service, entries plan.Ingress) (rele
 		return nil, errOutdated
 	}
 	gains := func(ip string) bool { return gained[ip] != nil }
-	for _, other := range g.services() {
-		if other.UID != service.UID && gained.overlap(socketsIn(other, other.Status.LoadBalancer.Ingress, gains)) {
-			return nil, errOutdated
+	for ip := range gained {
+		for _, other := range g.servicesAt(ip) {
+			if other.UID != service.UID && gained.overlap(socketsIn(other, other.Status.LoadBalancer.Ingress, gains)) {
+				return nil, errOutdated
+			}
 		}
 	}
 	g.reserved = append(g.reserved, &gained)

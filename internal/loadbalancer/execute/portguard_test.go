@@ -18,7 +18,7 @@ func TestAPortOnANodeGoesToOneServiceAtATime(t *testing.T) {
 		return service
 	}
 	first, second := https("1"), https("2")
-	w := &portGuard{services: func() []*corev1.Service { return []*corev1.Service{first, second} }}
+	w := &portGuard{servicesAt: func(string) []*corev1.Service { return []*corev1.Service{first, second} }}
 	expect := func(when string, want error) {
 		t.Helper()
 		if _, err := w.reserve(second, entries); !errors.Is(err, want) {

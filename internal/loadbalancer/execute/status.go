@@ -36,7 +36,7 @@ type statusWriter struct {
 }
 
 func newStatusWriter(client kubernetes.Interface, services *ServiceCache) *statusWriter {
-	return &statusWriter{client: client, services: services, ports: portGuard{services: services.List}, lastWritten: cache.NewExpiring()}
+	return &statusWriter{client: client, services: services, ports: portGuard{servicesAt: services.listing}, lastWritten: cache.NewExpiring()}
 }
 
 // write fails with a conflict if the Service has changed since it was read, other than in its conditions: its ports may have.
