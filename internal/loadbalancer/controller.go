@@ -29,8 +29,13 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
-// idlePass is the longest time between passes.
-const idlePass = 5 * time.Second
+const (
+	// idlePass is the longest time between passes.
+	idlePass = 5 * time.Second
+	// restPerService, times the number of Services, is how long routine changes gather before a pass. A pass costs about a
+	// tenth of that. So the loop's share of a core is the same for any number of Services, and a burst's cost is linear in its size.
+	restPerService = 100 * time.Microsecond
+)
 
 var planLoop = watchdog.NewLoop("services")
 
@@ -60,7 +65,8 @@ type Controller struct {
 	// healthChecks probes kube-proxy, and readiness the API servers.
 	healthChecks, readiness *probe.Prober
 
-	wake kube.Signal
+	// wakeNow is for what may call for a failover: a change to a Node, an instance, an endpoint or a probe. wake is for the rest.
+	wake, wakeNow kube.Signal
 	// hasServices is true while there is a Service, or the control plane's address, to look after, and listSooner wakes the loop that lists addresses.
 	hasServices atomic.Bool
 	listSooner  kube.Signal
@@ -75,11 +81,11 @@ type Controller struct {
 
 // New returns a Controller. It must be called before the informers start.
 func New(d Dependencies) (*Controller, error) {
-	c := &Controller{Dependencies: d, wake: kube.NewSignal(), listSooner: kube.NewSignal()}
+	c := &Controller{Dependencies: d, wake: kube.NewSignal(), wakeNow: kube.NewSignal(), listSooner: kube.NewSignal()}
 	c.last.Store(&plan.Result{})
 	health := d.Config.LoadBalancer.HealthCheck
-	c.healthChecks = probe.New(probe.KubeProxy(health.Port, health.Interval), health.Interval, health.Failures, c.wake)
-	c.readiness = probe.New(d.APIServers.Ready, probe.APIServerInterval, probe.APIServerFailures, c.wake)
+	c.healthChecks = probe.New(probe.KubeProxy(health.Port, health.Interval), health.Interval, health.Failures, c.wakeNow)
+	c.readiness = probe.New(d.APIServers.Ready, probe.APIServerInterval, probe.APIServerFailures, c.wakeNow)
 	if err := c.watch(); err != nil {
 		return nil, fmt.Errorf("watching Services: %w", err)
 	}
@@ -98,20 +104,37 @@ func (c *Controller) Run(ctx context.Context) {
 	go c.keepListing(ctx)
 	for startedAt := time.Now(); ctx.Err() == nil; {
 		began := time.Now()
-		wakeAt := c.pass(ctx, startedAt)
-		// Resting lets a burst of events share a pass, and caps the loop's share of a core.
-		time.Sleep(min(max(2*time.Millisecond, 3*time.Since(began)), 100*time.Millisecond))
-		timeout := idlePass
-		if !wakeAt.IsZero() {
-			timeout = min(timeout, time.Until(wakeAt))
-		}
-		c.wake.Wait(ctx, timeout)
+		c.pass(ctx, startedAt)
+		c.rest(ctx, time.Since(began))
 	}
 	c.executor.Wait()
 }
 
-// pass plans once, starts what is due, and returns when the plan wants the next pass, if it says.
-func (c *Controller) pass(ctx context.Context, startedAt time.Time) (wakeAt time.Time) {
+// rest returns when the next pass is due.
+func (c *Controller) rest(ctx context.Context, lastPassTook time.Duration) {
+	last := c.last.Load()
+	gathered := time.After(time.Duration(len(last.Services)) * restPerService)
+	// Even urgent changes share a pass, so that a burst of them cannot take a whole core.
+	time.Sleep(min(max(2*time.Millisecond, 3*lastPassTook), 100*time.Millisecond))
+	select {
+	case <-c.wakeNow:
+		return
+	case <-gathered:
+	}
+	timeout := idlePass
+	if !last.WakeAt.IsZero() {
+		timeout = min(timeout, time.Until(last.WakeAt))
+	}
+	select {
+	case <-c.wakeNow:
+	case <-c.wake:
+	case <-time.After(timeout):
+	case <-ctx.Done():
+	}
+}
+
+// pass plans once, and starts what is due.
+func (c *Controller) pass(ctx context.Context, startedAt time.Time) {
 	defer planLoop.Begin()()
 	c.planning.Store(true)
 	snapshot := c.snapshot(startedAt)
@@ -127,5 +150,4 @@ func (c *Controller) pass(ctx context.Context, startedAt time.Time) (wakeAt time
 	c.last.Store(&result)
 	c.planning.Store(false)
 	c.wakeForMissedChanges()
-	return result.WakeAt
 }

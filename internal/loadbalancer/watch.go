@@ -82,7 +82,7 @@ func (c *Controller) watch() error {
 		onAny(endpointSlices, func(slice *discoveryv1.EndpointSlice) {
 			name := request.ServiceOf(slice)
 			if service, err := serviceLister.Services(name.Namespace).Get(name.Name); err == nil && request.FollowsEndpoints(service) {
-				c.wake.Send()
+				c.wakeNow.Send()
 			}
 		}),
 	)
@@ -129,7 +129,7 @@ func (c *Controller) wakeFor(nameOrID string) bool {
 	}
 	matters := c.last.Load().WakesFor(nameOrID)
 	if matters {
-		c.wake.Send()
+		c.wakeNow.Send()
 	}
 	return matters
 }
