@@ -21,7 +21,7 @@ func TestTheManualsPolicyRefusesReservedPorts(t *testing.T) {
 	env.Join("worker")
 	env.CreateService(harness.LoadBalancer("web", 443))
 	env.CreateService(harness.LoadBalancer("old", 22))
-	env.WaitServiceEvent("web", "AddressAttached")
+	env.WaitServing("web")
 
 	path := filepath.Join(t.TempDir(), "policy.yaml")
 	harness.Must(t, os.WriteFile(path, []byte(inManual(t, "permissions.md", "(?s)```yaml\n(apiVersion: admissionregistration.*?)```")[0]), 0o600))

@@ -47,7 +47,7 @@ func TestTheManualsServicesAreServed(t *testing.T) {
 		harness.Must(t, yaml.UnmarshalStrict([]byte(example), service))
 		service.Namespace = "default"
 		env.CreateService(service)
-		env.WaitServiceEvent(service.Name, "AddressAttached")
+		env.WaitServing(service.Name)
 		if unknown := env.ServiceEvents(service.Name).WithReason("UnknownAnnotation"); len(unknown) > 0 {
 			t.Error(unknown)
 		}

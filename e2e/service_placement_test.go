@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
 
@@ -33,10 +35,35 @@ func TestServiceFromCreationToDeletion(t *testing.T) {
 	expectEqual(t, "addresses once the Service has gone", s.addresses(), nil)
 	expectEqual(t, "writes", s.addressWrites(), []string{"create", "attach", "detach", "delete"})
 	s.WaitServiceEvent("shop/web", "AddressAllocated", address.IP)
-	s.WaitServiceEvent("shop/web", "AddressAttached", "Node a")
 	s.WaitServiceEvent("shop/web", "AddressReleased", address.IP)
 	s.ccm.WaitMetric(harness.Exactly(0), servicesGauge)
 	expectEqual(t, "moves", s.ccm.Metric(movesCounter), 0)
+}
+
+func TestANewServiceCostsFiveKubernetesWrites(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	before := len(s.ccm.Tap.Writes())
+	s.serve("web", 443)
+	s.waitCondition("web", firewallCondition, metav1.ConditionFalse, "FirewallClosed")
+	s.WaitServiceEvent("web", "FirewallClosed")
+	s.WaitServiceEvent("web", "AddressAllocated")
+	s.ccm.WaitPolls(1)
+
+	// On a busy machine the address can take so long that the Service is first called pending.
+	versions, slow := s.history.Of("web"), false
+	for _, version := range versions {
+		serving := kube.ServiceCondition(version, servingCondition)
+		if published := len(version.Status.LoadBalancer.Ingress) > 0; published != (serving.Reason == "Served") {
+			t.Errorf("the status %v came with the condition %+v", statusOf(version), serving)
+		} else if !published && len(version.Status.Conditions) > 0 {
+			slow = true
+		}
+	}
+	// The finalizer, the address with its condition, the firewall's condition, and the two events.
+	if writes := s.ccm.Tap.Writes()[before:]; len(writes) > 5 && !slow {
+		t.Errorf("the writes were %v", writes)
+	}
 }
 
 func TestServicesOnOnePortNeverShareANode(t *testing.T) {

@@ -91,7 +91,7 @@ func TestServiceSubnetsHaveTheirOwnPorts(t *testing.T) {
 	for i := range limit {
 		key := fmt.Sprint("routed-", i)
 		s.expectStatuses(key, s.waitOn(key, "a"), "")
-		s.WaitServiceEvent(key, "AddressAttached")
+		s.WaitServing(key)
 		expectEqual(t, "PortReserved events of "+key, len(s.ServiceEvents(key).WithReason("PortReserved")), 0)
 	}
 	expectEqual(t, "addresses", len(s.Rack.ExternalSubnets()), limit)

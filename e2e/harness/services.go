@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 )
@@ -91,6 +92,14 @@ func (e *Env) WaitService(key, what string, ok func(*corev1.Service) bool) (serv
 			Ingress(service, corev1.LoadBalancerIPModeProxy), Ingress(service, corev1.LoadBalancerIPModeVIP), service.Finalizers)
 	})
 	return service
+}
+
+// WaitServing waits until a Service's own condition says that traffic reaches it.
+func (e *Env) WaitServing(key string) *corev1.Service {
+	e.T.Helper()
+	return e.WaitService(key, "to be serving", func(service *corev1.Service) bool {
+		return meta.IsStatusConditionTrue(service.Status.Conditions, "OxideServing")
+	})
 }
 
 // WaitServiceGone waits until a Service is deleted.

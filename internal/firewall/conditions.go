@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +16,11 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/watchdog"
 )
 
-const conditionWorkers = 4
+const (
+	conditionWorkers = 4
+	// firstStatusTime is how long a new Service's condition waits. Written sooner, it would conflict with the write of the address.
+	firstStatusTime = time.Second
+)
 
 var conditionLoop = watchdog.NewLoop("firewall_conditions")
 
@@ -36,7 +41,11 @@ func NewConditionWriter(client kubernetes.Interface, services corelisters.Servic
 func (w *ConditionWriter) Set(conditions map[types.NamespacedName]metav1.Condition) {
 	w.wanted.Store(&conditions)
 	for name := range conditions {
-		if service, _ := w.needingWrite(name); service != nil {
+		switch service, _ := w.needingWrite(name); {
+		case service == nil:
+		case len(service.Status.LoadBalancer.Ingress) == 0:
+			w.queue.AddAfter(name.String(), firstStatusTime)
+		default:
 			w.queue.Add(name.String())
 		}
 	}

@@ -144,7 +144,7 @@ var (
 		"An attach or a detach hangs, as it does for a minute when the instance's sled is unreachable. No traffic reaches the address meanwhile.",
 		"Have the rack's operator restore the sled. It is tried again after a pause, or once the instance changes state.")
 	AddressAttached = ServiceEvent.add("AddressAttached", Normal,
-		"The address has been attached to its first holder, or back to its own.", "")
+		"The address has been attached, and this was no move. A new Service that is served at once gets only the condition `OxideServing`.", "")
 	AddressMoved = ServiceEvent.add("AddressMoved", Normal,
 		"The address has moved to another holder. The message says why.", "")
 )

@@ -10,6 +10,9 @@ import (
 	"github.com/oxidecomputer/oxide.go/oxide"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/placement"
@@ -29,10 +32,12 @@ type mover struct {
 	// addresses are the Move's as they stand after each call, and services its Services after each write.
 	addresses []*addresses.Address
 	services  []*corev1.Service
+	// told has the Services whose condition this move has set, and which so know their holder.
+	told sets.Set[types.UID]
 }
 
 func (e *Executor) newMover(m plan.Move) *mover {
-	mv := &mover{Move: m, executor: e, api: e.API, addresses: slices.Clone(m.Addresses), services: slices.Clone(m.Services)}
+	mv := &mover{Move: m, executor: e, api: e.API, addresses: slices.Clone(m.Addresses), services: slices.Clone(m.Services), told: sets.New[types.UID]()}
 	if m.Cause.Reason != "" {
 		mv.api = e.API.Urgent()
 	}
@@ -190,11 +195,17 @@ func (mv *mover) writeStatuses(ctx context.Context, options statusOptions) error
 		if plan.HasStatus(service, entries) && !options.evenIfUnchanged {
 			continue
 		}
-		written, err := mv.executor.statuses.write(ctx, service, entries)
+		var conditions []metav1.Condition
+		if condition, served := mv.FirstServedCondition(i, mv.addresses, entries); served {
+			conditions = append(conditions, condition)
+		}
+		written, err := mv.executor.statuses.write(ctx, service, entries, conditions...)
 		if err != nil {
 			return err
 		}
-		mv.services[i] = written
+		if mv.services[i] = written; len(conditions) > 0 {
+			mv.told.Insert(service.UID)
+		}
 	}
 	return nil
 }
@@ -202,7 +213,8 @@ func (mv *mover) writeStatuses(ctx context.Context, options statusOptions) error
 func (mv *mover) report() {
 	cause := mv.Cause.Reason
 	if cause == "" || mv.Returning {
-		mv.executor.note(mv.Services, reasons.AddressAttached, fmt.Sprintf("Node %s holds the address", mv.Target.Name))
+		untold := slices.DeleteFunc(slices.Clone(mv.Services), func(service *corev1.Service) bool { return mv.told.Has(service.UID) })
+		mv.executor.note(untold, reasons.AddressAttached, fmt.Sprintf("Node %s holds the address", mv.Target.Name))
 		return
 	}
 	moves.WithLabelValues(string(cause)).Inc()

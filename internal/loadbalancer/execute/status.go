@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
@@ -40,7 +43,8 @@ func newStatusWriter(client kubernetes.Interface, services *ServiceCache) *statu
 }
 
 // write fails with a conflict if the Service has changed since it was read, other than in its conditions: its ports may have.
-func (w *statusWriter) write(ctx context.Context, service *corev1.Service, entries plan.Ingress) (written *corev1.Service, err error) {
+// It sets any conditions in the same write.
+func (w *statusWriter) write(ctx context.Context, service *corev1.Service, entries plan.Ingress, conditions ...metav1.Condition) (written *corev1.Service, err error) {
 	if err := w.checkForFight(service, entries); err != nil {
 		return nil, err
 	}
@@ -55,7 +59,14 @@ func (w *statusWriter) write(ctx context.Context, service *corev1.Service, entri
 		} else if try > 0 {
 			break
 		}
-		if written, err = w.apply(ctx, service, newServicePatch(service, entries)); !apierrors.IsConflict(err) {
+		patch := newServicePatch(service, entries)
+		if len(conditions) > 0 {
+			patch.Status.Conditions = slices.Clone(service.Status.Conditions)
+		}
+		for _, condition := range conditions {
+			meta.SetStatusCondition(&patch.Status.Conditions, condition)
+		}
+		if written, err = w.apply(ctx, service, patch); !apierrors.IsConflict(err) {
 			break
 		}
 	}

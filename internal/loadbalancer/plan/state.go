@@ -35,7 +35,7 @@ const (
 )
 
 // conditionDelay is how long a state other than Served must last before the condition shows it.
-// So a new Service, and a quick failover, each cost one write.
+// So a new Service costs no write of its own for the condition, and a quick failover one.
 const conditionDelay = time.Second
 
 // ServiceResult is the state of one Service. Its events, its condition, the metrics, doctor and status all show this.
@@ -113,6 +113,25 @@ func (c *cluster) judge(g *placedGroup, s *service) ServiceResult {
 		result.Cause = g.describeProgress(result.State)
 	}
 	return result
+}
+
+// FirstServedCondition is for the write that publishes the first address of Services[i]. It reports whether the Service is
+// Served once it has those entries, given Addresses as they stand now. If so, the condition can go in that same write.
+func (m Move) FirstServedCondition(i int, now []*addresses.Address, entries Ingress) (metav1.Condition, bool) {
+	member := m.group.members[i]
+	if member.hasPublishedAddress() || len(m.cluster.warnings[member]) > 0 {
+		return metav1.Condition{}, false
+	}
+	object, after := *member.Service, *member
+	object.Status.LoadBalancer.Ingress = entries
+	after.Service, after.published = &object, m.cluster.readStatus(&object)
+	for j, planned := range after.published.addresses {
+		if k := slices.IndexFunc(now, func(a *addresses.Address) bool { return a.ID == planned.ID }); k >= 0 {
+			after.published.addresses[j] = now[k]
+		}
+	}
+	result := m.cluster.judge(m.group, &after)
+	return result.Condition(), result.State == Served
 }
 
 // reaches reports that traffic to an address in the Service's status gets to one of its pods.
