@@ -59,7 +59,7 @@ func (r *run) measureJoin(n int) {
 	r.Rack.ResetStats()
 	busy := fmt.Sprint("seconds=", max(1, n/500))
 	go r.profile("profile", busy)
-	go r.profileAPIServer(busy)
+	go r.profileAPIServer("profile", busy)
 	start := time.Now()
 	r.register(instances)
 	r.cluster.awaitNodes(n + 1)
@@ -69,4 +69,5 @@ func (r *run) measureJoin(n int) {
 	r.record("Kubernetes writes a Node", (r.kubernetesWrites()-writes)/float64(n))
 	r.recordMemory("peak memory")
 	r.profile("heap", "gc=1")
+	r.profileAPIServer("heap", "gc=1")
 }

@@ -128,9 +128,9 @@ func (r *run) profile(name, query string) {
 	r.ccm.SaveProfile(name+"?"+query, filepath.Join(r.profiles, r.scenario+"-"+name+".pprof"))
 }
 
-// profileAPIServer saves the API server's CPU profile, if profiles were asked for.
-func (r *run) profileAPIServer(query string) {
+// profileAPIServer is profile for the API server, under any contender.
+func (r *run) profileAPIServer(name, query string) {
 	if r.profiles != "" {
-		harness.SaveProfile(r.T, r.Config, "profile?"+query, filepath.Join(r.profiles, r.scenario+"-apiserver-"+r.contender.name+".pprof"))
+		harness.SaveProfile(r.T, r.Config, name+"?"+query, filepath.Join(r.profiles, r.scenario+"-apiserver-"+name+"-"+r.contender.name+".pprof"))
 	}
 }
