@@ -30,7 +30,13 @@ const (
 var volatile = regexp.MustCompile(`\(request [^)]*\)|:\d+->`)
 
 // Stable returns a message without what differs between two reports of one fault.
-func Stable(message string) string { return volatile.ReplaceAllString(message, "") }
+func Stable(message string) string {
+	// Each pass asks this of every Service's message, and the regular expression is slow.
+	if !strings.Contains(message, "(request ") && !strings.Contains(message, "->") {
+		return message
+	}
+	return volatile.ReplaceAllString(message, "")
+}
 
 // NewBroadcaster returns one whose spam filter never drops a Warning that is new. The default filter
 // has one budget for each object, which Normal events can use up.
@@ -117,6 +123,11 @@ func (r *Reporter) Note(object Object, reason *reasons.Reason, message string) {
 
 // OneLine makes any text fit for an event or a condition.
 func OneLine(text string, maxRunes int) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
+	if len(text) <= maxRunes && strings.TrimSpace(text) == text && !strings.Contains(text, "  ") && !strings.ContainsFunc(text, unprintable) {
+		// Nearly every message is fit already, and each pass asks this of all of them.
+		return text
+	}
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || unprintable(r) })
 	return fmt.Sprintf("%.*s", maxRunes, strings.Join(words, " "))
 }

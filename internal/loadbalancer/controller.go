@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -27,14 +28,6 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/oxideapi"
 	"github.com/oxideccm/oxide-ccm/internal/probe"
 	"github.com/oxideccm/oxide-ccm/internal/watchdog"
-)
-
-const (
-	// idlePass is the longest time between passes.
-	idlePass = 5 * time.Second
-	// restPerService, times the number of Services, is how long routine changes gather before a pass. A pass costs about a
-	// tenth of that. So the loop's share of a core is the same for any number of Services, and a burst's cost is linear in its size.
-	restPerService = 100 * time.Microsecond
 )
 
 var planLoop = watchdog.NewLoop("services")
@@ -67,6 +60,8 @@ type Controller struct {
 
 	// wakeNow is for what may call for a failover: a change to a Node, an instance, an endpoint or a probe. wake is for the rest.
 	wake, wakeNow kube.Signal
+	// routinePasses paces the passes that wake asks for.
+	routinePasses *rate.Limiter
 	// hasServices is true while there is a Service, or the control plane's address, to look after, and listSooner wakes the loop that lists addresses.
 	hasServices atomic.Bool
 	listSooner  kube.Signal
@@ -81,7 +76,7 @@ type Controller struct {
 
 // New returns a Controller. It must be called before the informers start.
 func New(d Dependencies) (*Controller, error) {
-	c := &Controller{Dependencies: d, wake: kube.NewSignal(), wakeNow: kube.NewSignal(), listSooner: kube.NewSignal()}
+	c := &Controller{Dependencies: d, wake: kube.NewSignal(), wakeNow: kube.NewSignal(), listSooner: kube.NewSignal(), routinePasses: rate.NewLimiter(1, routineBurst)}
 	c.last.Store(&plan.Result{})
 	health := d.Config.LoadBalancer.HealthCheck
 	c.healthChecks = probe.New(probe.KubeProxy(health.Port, health.Interval), health.Interval, health.Failures, c.wakeNow)
@@ -104,37 +99,14 @@ func (c *Controller) Run(ctx context.Context) {
 	go c.keepListing(ctx)
 	for startedAt := time.Now(); ctx.Err() == nil; {
 		began := time.Now()
-		c.pass(ctx, startedAt)
-		c.rest(ctx, time.Since(began))
+		nodes := c.pass(ctx, startedAt)
+		c.rest(ctx, time.Since(began), nodes)
 	}
 	c.executor.Wait()
 }
 
-// rest returns when the next pass is due.
-func (c *Controller) rest(ctx context.Context, lastPassTook time.Duration) {
-	last := c.last.Load()
-	gathered := time.After(time.Duration(len(last.Services)) * restPerService)
-	// Even urgent changes share a pass, so that a burst of them cannot take a whole core.
-	time.Sleep(min(max(2*time.Millisecond, 3*lastPassTook), 100*time.Millisecond))
-	select {
-	case <-c.wakeNow:
-		return
-	case <-gathered:
-	}
-	timeout := idlePass
-	if !last.WakeAt.IsZero() {
-		timeout = min(timeout, time.Until(last.WakeAt))
-	}
-	select {
-	case <-c.wakeNow:
-	case <-c.wake:
-	case <-time.After(timeout):
-	case <-ctx.Done():
-	}
-}
-
-// pass plans once, and starts what is due.
-func (c *Controller) pass(ctx context.Context, startedAt time.Time) {
+// pass plans once, starts what is due, and returns the number of Nodes.
+func (c *Controller) pass(ctx context.Context, startedAt time.Time) (nodes int) {
 	defer planLoop.Begin()()
 	c.planning.Store(true)
 	snapshot := c.snapshot(startedAt)
@@ -150,4 +122,5 @@ func (c *Controller) pass(ctx context.Context, startedAt time.Time) {
 	c.last.Store(&result)
 	c.planning.Store(false)
 	c.wakeForMissedChanges()
+	return len(snapshot.Nodes)
 }
