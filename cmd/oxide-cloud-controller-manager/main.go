@@ -3,7 +3,6 @@ package main
 
 import (
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cloud-provider/app"
@@ -12,8 +11,6 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
-	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
-	_ "k8s.io/component-base/metrics/prometheus/clientgo" // client, queue and election metrics
 	"k8s.io/component-base/term"
 	"k8s.io/klog/v2"
 
@@ -21,12 +18,9 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/version"
 )
 
-// gcPercent trades a little CPU, of which the CCM uses almost none, for memory on control plane nodes.
-const gcPercent = 30
-
 func main() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		go keepHeapSmall()
 	}
 	command, err := newCommand()
 	if err != nil {
