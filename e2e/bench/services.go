@@ -38,7 +38,7 @@ func createServices(n, nodes, rounds int) func(*run) {
 			r.Rack.ResetStats()
 			recordCPU := r.meterCPU()
 			if round == 0 {
-				go r.profile("profile", fmt.Sprint("seconds=", max(1, n/100)))
+				go r.profile("profile", fmt.Sprint("seconds=", max(1, n/70)))
 			}
 			start, served := time.Now(), 0
 			r.expose(n)

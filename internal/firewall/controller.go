@@ -40,7 +40,7 @@ type timing struct {
 }
 
 var defaultTiming = timing{
-	gather: 25 * time.Millisecond, gap: 500 * time.Millisecond, reportGap: time.Millisecond,
+	gather: 25 * time.Millisecond, gap: 500 * time.Millisecond, reportGap: 2 * time.Millisecond,
 	recheck: 2 * time.Second, resync: time.Minute, subnets: 10 * time.Minute,
 	retry:  wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 10 * time.Second},
 	repush: wait.Backoff{Duration: 200 * time.Millisecond, Factor: 4, Steps: math.MaxInt, Cap: 5 * time.Minute},

@@ -34,6 +34,9 @@ const (
 	Unknown State = "unknown"
 )
 
+// provisioningDelay is conditionDelay for a new Service with nothing wrong, which may queue for seconds in a burst.
+const provisioningDelay = 3 * time.Second
+
 // conditionDelay is how long a state other than Served must last before the condition shows it.
 // So a new Service costs no write of its own for the condition, and a quick failover one.
 const conditionDelay = time.Second
@@ -166,7 +169,11 @@ func (s *scheduler) scheduleCondition(r ServiceResult) {
 	}
 	since := cmp.Or(s.lastMemory.conditionStaleSince[r.Service.UID], s.now)
 	s.memory.conditionStaleSince[r.Service.UID] = since
-	if due := since.Add(conditionDelay); r.State != Served && s.now.Before(due) {
+	delay := conditionDelay
+	if r.Cause.Reason == reasons.Provisioning && StateIn(r.Service) == Unknown {
+		delay = provisioningDelay
+	}
+	if due := since.Add(delay); r.State != Served && s.now.Before(due) {
 		s.wakeBy(due)
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
+	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 )
 
 func TestStates(t *testing.T) {
@@ -65,4 +66,39 @@ func TestTheConditionFollowsAStateThatLasts(t *testing.T) {
 	l.edit = func(s *Snapshot) { s.Project.ID = "" }
 	l.pass(0, "web is degraded, SyncFailed")
 	expect(metav1.ConditionUnknown, "SyncFailed", "have not all been read")
+}
+
+func TestAFirstAddressCarriesItsConditionOnlyIfItIsServed(t *testing.T) {
+	for name, c := range map[string]struct {
+		setUp    func(*scene, *corev1.Service)
+		attached bool
+		want     bool
+	}{
+		"attached":           {func(*scene, *corev1.Service) {}, true, true},
+		"the attach failed":  {func(*scene, *corev1.Service) {}, false, false},
+		"with no endpoint":   {func(s *scene, web *corev1.Service) { s.makeLocal(web) }, false, false},
+		"on a draining Node": {func(s *scene, _ *corev1.Service) { s.node("a").cordon() }, true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene()
+			s.nodes("a")
+			web := s.service("web", 443)
+			s.floatingIP(marked("service=shop/web"), "")
+			c.setUp(s, web)
+			actions := Plan(s.snapshot(epoch), Memory{}, epoch).Actions
+			move, isMove := actions[0].(Move)
+			if !isMove {
+				t.Fatalf("the actions are %v", actions)
+			}
+			now := *move.Addresses[0]
+			if c.attached {
+				now.InstanceID = s.instanceID("a")
+			}
+			after := []*addresses.Address{&now}
+			condition, served := move.FirstServedCondition(0, after, move.Status(0, after, false))
+			if served != c.want || (served && condition.Message != "Node a holds 203.0.113.1.") {
+				t.Errorf("served is %t, with the condition %+v", served, condition)
+			}
+		})
+	}
 }
