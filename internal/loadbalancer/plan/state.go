@@ -122,7 +122,9 @@ func (c *cluster) judge(g *placedGroup, s *service) ServiceResult {
 // Served once it has those entries, given Addresses as they stand now. If so, the condition can go in that same write.
 func (m Move) FirstServedCondition(i int, now []*addresses.Address, entries Ingress) (metav1.Condition, bool) {
 	member := m.group.members[i]
-	if member.hasPublishedAddress() || len(m.cluster.warnings[member]) > 0 {
+	// A target that was only the best of poor ones earns its Warning in the next pass, once it is the holder.
+	goodTarget := m.Target != nil && m.Target.fault == "" && len(m.group.waitingSharers) == 0
+	if !goodTarget || member.hasPublishedAddress() || len(m.cluster.warnings[member]) > 0 {
 		return metav1.Condition{}, false
 	}
 	object, after := *member.Service, *member
