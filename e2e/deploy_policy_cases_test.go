@@ -23,6 +23,7 @@ func deployPolicyCases() map[bool][]*corev1.Service {
 			"address-type=external-subnet;subnet-pool=vips", "address-type=external-subnet;floating-ip=192.0.2.9",
 			"address-type=external-subnet;floating-ip-version=v4",
 			"floating-ip-pool=edge;floating-ip-retain=true;shared-ip=dns;node-selector=edge",
+			"ip-mode=VIP", "ip-mode= proxy", "address-type=external-subnet;ip-mode=Proxy",
 			"floating-ip-pol=a typo is only a warning",
 		},
 		false: {
@@ -38,7 +39,7 @@ func deployPolicyCases() map[bool][]*corev1.Service {
 			"address-type=external-subnet;subnet-pool=vips;floating-ip-version=v4",
 			"node-selector=pool: edge", "node-selector=zone in a", "node-selector=a=b=c", "node-selector=a=b,", "node-selector=size>big",
 			`node-selector={"pool":"edge"}`,
-			"address-type=subnet",
+			"address-type=subnet", "ip-mode=hairpin",
 			"subnet-pool=vips", "address-type=floating-ip;subnet-pool=vips", "address-type=external-subnet;subnet-pool=v_ps",
 			"address-type=external-subnet;floating-ip-pool=edge", "address-type=external-subnet;floating-ip-name=ingress",
 			"floating-ip=198.51.100.7;floating-ip-pool=edge", "floating-ip-pool=edge;floating-ip-version=v4",

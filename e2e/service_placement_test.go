@@ -274,3 +274,23 @@ func TestServiceBeingDeletedKeepsItsPortFromAnAddressMovedByHand(t *testing.T) {
 	s.expectStatuses("web", web, "b")
 	expectEqual(t, "type of the dying Service", s.Service("old").Spec.Type, corev1.ServiceTypeLoadBalancer)
 }
+
+func TestServiceIPModeChangesOnlyTheFloatingIPsEntry(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	address := s.serve("web", 443)
+	expectMode := func(mode string) {
+		t.Helper()
+		want := []string{address.IP + " " + mode, s.privateIP("a") + " VIP TCP/443"}
+		s.WaitService("web", fmt.Sprint("the status ", want), func(service *corev1.Service) bool { return slices.Equal(statusOf(service), want) })
+		s.waitCondition("web", servingCondition, metav1.ConditionTrue, "Served")
+	}
+	s.expectUntouched(func() {
+		s.annotate("web", "ip-mode= vip ")
+		expectMode("VIP")
+		s.annotate("web", "ip-mode=Proxy")
+		expectMode("Proxy")
+		s.annotate("web", "ip-mode=hairpin")
+		s.WaitServiceEvent("web", "InvalidRequest", "ip-mode")
+	})
+}

@@ -43,6 +43,8 @@ spec:
       expression: object.metadata.?annotations[?'oxide.computer/address-type'].orValue('').trim().lowerAscii()
     - name: subnetPools
       expression: object.metadata.?annotations[?'oxide.computer/subnet-pool'].orValue('').trim().lowerAscii()
+    - name: ipMode
+      expression: object.metadata.?annotations[?'oxide.computer/ip-mode'].orValue('').trim().lowerAscii()
     - name: specIP
       expression: object.spec.?loadBalancerIP.orValue('').trim()
     # Regular expressions.
@@ -88,6 +90,8 @@ spec:
       message: oxide.computer/node-selector must be a label selector, such as "pool=edge,!gpu".
     - expression: variables.addressType in ['', 'floating-ip', 'external-subnet']
       message: oxide.computer/address-type must be floating-ip or external-subnet.
+    - expression: variables.ipMode in ['', 'proxy', 'vip']
+      message: oxide.computer/ip-mode must be Proxy or VIP.
     - expression: "[variables.addresses, variables.pools, variables.version, variables.names].filter(v, v != '').size() <= 1"
       message: Give only one of oxide.computer/floating-ip, floating-ip-pool, floating-ip-version and floating-ip-name.
     - expression: variables.subnetPools == '' || variables.addresses + variables.version == ''
@@ -136,7 +140,7 @@ spec:
     - name: known
       expression: >-
         ['floating-ip', 'floating-ip-pool', 'floating-ip-version', 'floating-ip-name', 'floating-ip-retain',
-         'shared-ip', 'node-selector', 'address-type', 'subnet-pool', 'open-reserved-ports']
+         'shared-ip', 'node-selector', 'address-type', 'subnet-pool', 'ip-mode', 'open-reserved-ports']
         .map(name, 'oxide.computer/' + name)
     - name: unknown
       expression: >-

@@ -302,3 +302,15 @@ func TestAnIdleAddressIsNotTheNextServicesToLose(t *testing.T) {
 			[]string{"mark 203.0.113.1: " + marked("service=shop/new"), "new is pending"}},
 	}.check(t)
 }
+
+func TestALostFloatingIPComesBackAsOneWhateverTheDefaultType(t *testing.T) {
+	lost := func(mode corev1.LoadBalancerIPMode) func(*scene) {
+		return func(s *scene) {
+			s.settings.Defaults.ExternalSubnet = true
+			web, _ := s.served("web", 443, "a", "ip-mode="+string(mode))
+			web.Status.LoadBalancer.Ingress[0].IPMode, s.addresses = &mode, nil
+		}
+	}
+	want := []string{"allocate floating-ip v4, trying 203.0.113.1: " + webMark, "web is down"}
+	decisions{"Proxy": {lost(corev1.LoadBalancerIPModeProxy), want}, "VIP": {lost(corev1.LoadBalancerIPModeVIP), want}}.check(t)
+}

@@ -135,7 +135,7 @@ func (m Move) Status(i int, now []*addresses.Address, withTarget bool) Ingress {
 	if withTarget && m.Target != nil && !slices.Contains(nodes, m.Target) {
 		nodes = append(nodes, m.Target)
 	}
-	return buildStatus(member.Service, public, nodes)
+	return buildStatus(member, public, nodes)
 }
 
 // publishes reports whether an address, as it stands now, belongs in a member's status. Helm, Argo CD and external-dns take

@@ -89,8 +89,9 @@ func (s *service) getsSubnetByDefault(has []*addresses.Address, defaults config.
 	if len(has) > 0 {
 		return has[0].Kind == oxideapi.ExternalSubnet && (has[0].Mark.DefaultType || defaults.ExternalSubnet)
 	}
-	if entries := s.Status.LoadBalancer.Ingress; len(entries) > 0 && ptr.Deref(entries[0].IPMode, "") == corev1.LoadBalancerIPModeProxy {
-		// It had a floating IP, until that was deleted by hand.
+	entries := s.Status.LoadBalancer.Ingress
+	if len(s.published.nodes) > 0 || (len(entries) > 0 && ptr.Deref(entries[0].IPMode, "") == corev1.LoadBalancerIPModeProxy) {
+		// Only a floating IP's status looks like that, so it had one until that was deleted by hand.
 		return false
 	}
 	return defaults.ExternalSubnet

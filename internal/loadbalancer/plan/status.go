@@ -89,17 +89,18 @@ func (c *cluster) readStatus(service *corev1.Service) publishedStatus {
 // buildStatus returns a Service's status: the public addresses, and then the private addresses of the
 // Nodes at which a floating IP's traffic arrives. An entry that other Services may have too lists this
 // one's ports, so that after a port edit, and even after a restart, we know who had a port first.
-func buildStatus(service *corev1.Service, public []*addresses.Address, nodes []*Node) (entries Ingress) {
+func buildStatus(service *service, public []*addresses.Address, nodes []*Node) (entries Ingress) {
 	ports := make([]corev1.PortStatus, len(service.Spec.Ports))
 	for i, port := range service.Spec.Ports {
 		ports[i] = corev1.PortStatus{Port: port.Port, Protocol: port.Protocol}
 	}
 	for _, a := range public {
-		// kube-proxy programs a VIP. Packets never carry a floating IP, so that one is a Proxy.
+		// kube-proxy programs a VIP. Packets from outside never carry a floating IP, so that one is a Proxy unless pods are to call it.
 		entry := corev1.LoadBalancerIngress{IP: a.IP.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}
-		if a.Kind == oxideapi.FloatingIP {
+		switch {
+		case a.Kind == oxideapi.FloatingIP && !service.request.VIP:
 			entry.IPMode = new(corev1.LoadBalancerIPModeProxy)
-		} else if a.Mark.Owner.Shared {
+		case a.Kind == oxideapi.ExternalSubnet && a.Mark.Owner.Shared:
 			entry.Ports = ports
 		}
 		entries = append(entries, entry)

@@ -15,6 +15,7 @@ const (
 	AnnotationNodeSelector = annotationPrefix + "node-selector"
 	AnnotationAddressType  = annotationPrefix + "address-type"
 	AnnotationSubnetPool   = annotationPrefix + "subnet-pool"
+	AnnotationIPMode       = annotationPrefix + "ip-mode"
 )
 
 // Annotation documents one Service annotation.
@@ -33,5 +34,6 @@ var Annotations = []Annotation{
 	{AnnotationNodeSelector, "role=edge", "A label selector that holders must match."},
 	{AnnotationAddressType, "external-subnet", "`floating-ip`, the default, or `external-subnet`: a /32 or /128 that is not NATed and so has ports of its own."},
 	{AnnotationSubnetPool, "vips", "With `external-subnet`, allocate from this subnet pool, by name or ID, or from one of each family, with a comma."},
+	{AnnotationIPMode, "VIP", "The `ipMode` of a floating IP in the Service's status: `Proxy`, the default, or `VIP`. With `VIP`, pods can call the floating IP, and `loadBalancerSourceRanges` applies to them too. An external subnet is always `VIP`."},
 	{firewall.OpenReservedPortsAnnotation, "true", "With `external-subnet` and `firewall.manage`, `true` lets the firewall open a reserved port. That opens it on the holder's own addresses too."},
 }

@@ -36,6 +36,7 @@ func Parse(service *corev1.Service) (Request, error) {
 	r := Request{
 		Source: p.source(service),
 		Local:  service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		VIP:    p.keyword(AnnotationIPMode, "proxy", "vip") == "vip",
 		// A mistyped value must not cost the address.
 		Retain: p.keyword(AnnotationRetain, "false", "true") != "false",
 	}

@@ -27,6 +27,8 @@ type Request struct {
 	IPv6Optional bool
 	// Local is externalTrafficPolicy: Local.
 	Local bool
+	// VIP has kube-proxy serve the floating IP inside the cluster too.
+	VIP bool
 	// Selector is what the holder's labels must match.
 	Selector  labels.Selector
 	SharedKey string
