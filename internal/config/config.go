@@ -114,7 +114,9 @@ func Default() *Config {
 		LoadBalancer: LoadBalancer{
 			OrphanGrace: 24 * time.Hour, HealthCheck: HealthCheck{Port: 10256, Interval: time.Second, Failures: 3},
 			ReservedPorts: ReservedPorts{
-				TCP: []PortRange{{22, 22}, {179, 179}, {2379, 2380}, {4240, 4240}, {6443, 6443}, {9345, 9345}, {10248, 10260}, {50000, 50000}},
+				TCP: []PortRange{
+					{22, 22}, {179, 179}, {2379, 2381}, {2383, 2383}, {4240, 4240}, {5473, 5473}, {6443, 6443}, {9098, 9099}, {9345, 9345}, {10248, 10260}, {50000, 50001},
+				},
 				UDP: []PortRange{{4789, 4789}, {6081, 6081}, {8472, 8472}, {51820, 51821}, {51871, 51871}},
 			},
 		},
