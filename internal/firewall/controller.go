@@ -162,6 +162,12 @@ func (c *Controller) takeExposures() (changed bool) {
 		changed = changed || !slices.Equal(now.Holders, old.Holders)
 		services[exposure.Service.UID] = now
 	}
+	for uid := range c.services {
+		if _, lives := services[uid]; !lives {
+			changed = true
+			c.events.Forget(uid)
+		}
+	}
 	changed = changed || len(services) != len(c.services)
 	if c.services = services; changed {
 		c.assignServices()

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/record"
 
@@ -96,6 +97,9 @@ func (r *Reporter) Standing(object Object, warnings ...reasons.Warning) {
 		r.standing.Set(object.GetUID(), now, remindAfter)
 	}
 }
+
+// Forget drops what stands of an object, as when it has gone.
+func (r *Reporter) Forget(uid types.UID) { r.standing.Delete(uid) }
 
 // Warn records a Warning about something that happened once.
 func (r *Reporter) Warn(object Object, warning reasons.Warning) {

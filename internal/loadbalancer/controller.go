@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -67,6 +69,8 @@ type Controller struct {
 	listSooner  kube.Signal
 	// series are those that name a Service or an address.
 	series metrics.SeriesSet
+	// warned are the Services and Nodes of which the last pass had a Warning.
+	warned sets.Set[types.UID]
 	// last is the Result of the last pass.
 	last atomic.Pointer[plan.Result]
 	// planning is true during a pass, and changedMeanwhile has the Nodes and instances that changed during it.

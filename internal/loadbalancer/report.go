@@ -3,14 +3,12 @@ package loadbalancer
 import (
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/plan"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
 	"github.com/oxideccm/oxide-ccm/internal/ownership"
-	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
 var (
@@ -34,10 +32,7 @@ func init() {
 
 // report shows a Result as events and gauges, and to the firewall.
 func (c *Controller) report(result plan.Result) {
-	for _, s := range result.Services {
-		c.Events.Standing(s.Service, s.Warnings...)
-	}
-	c.reportNodes(result.NodeWarnings)
+	c.reportWarnings(result)
 	countServices(result.Services)
 	c.series.Replace(append(namedSeries(result), c.controlPlaneSeries(result.ControlPlane)...))
 	if result.Blocked == nil {
@@ -47,18 +42,23 @@ func (c *Controller) report(result plan.Result) {
 	}
 }
 
-// reportNodes also ends the last pass's Warnings that no longer stand, so that they are recorded again if they return.
-func (c *Controller) reportNodes(warnings map[*corev1.Node]reasons.Warning) {
+// reportWarnings also ends the last pass's Warnings that no longer stand, so that they are recorded again if they return.
+func (c *Controller) reportWarnings(result plan.Result) {
 	warned := sets.New[types.UID]()
-	for node, warning := range warnings {
+	for _, s := range result.Services {
+		if len(s.Warnings) > 0 {
+			warned.Insert(s.Service.UID)
+			c.Events.Standing(s.Service, s.Warnings...)
+		}
+	}
+	for node, warning := range result.NodeWarnings {
 		warned.Insert(node.UID)
 		c.Events.Standing(node, warning)
 	}
-	for node := range c.last.Load().NodeWarnings {
-		if !warned.Has(node.UID) {
-			c.Events.Standing(node)
-		}
+	for uid := range c.warned.Difference(warned) {
+		c.Events.Forget(uid)
 	}
+	c.warned = warned
 }
 
 func countServices(services []plan.ServiceResult) {

@@ -143,6 +143,7 @@ func (c *Controller) nodeUpdated(old, node *corev1.Node) {
 func (c *Controller) nodeDeleted(node *corev1.Node) {
 	c.memoryOf(node).end()
 	c.Refusals.Forget(node.Name)
+	c.Events.Forget(node.UID)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.memories, node.UID)
