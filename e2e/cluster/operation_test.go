@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"encoding/json"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,7 +67,8 @@ func (s *suite) nothingWasForbidden(t *testing.T) {
 			continue
 		}
 		requests++
-		if event.ResponseStatus != nil && event.ResponseStatus.Code == http.StatusForbidden {
+		// Admission answers 403 too, as for an event in a namespace that is being deleted. Only this is the authorizer's word.
+		if event.Annotations["authorization.k8s.io/decision"] == "forbid" {
 			forbidden[event.Verb+" "+event.RequestURI]++
 		}
 	}
