@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that `make e2e-cluster` needs, and promtool. Run it as root.
+# Installs the Debian packages that `make e2e-cluster` and `make e2e-conformance` need, and promtool. Run it as root.
 set -euo pipefail
 
 packages=(
-  buildah ca-certificates containerd containernetworking-plugins
-  iproute2 iptables netbase nftables procps prometheus runc util-linux
+  buildah ca-certificates containerd containernetworking-plugins curl
+  iproute2 iptables netbase netcat-openbsd nftables procps prometheus runc util-linux wget
 )
 
 missing=()

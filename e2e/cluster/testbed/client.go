@@ -20,6 +20,11 @@ import (
 // answers for addresses that no outside packet could reach.
 type Client struct{ IP netip.Addr }
 
+// Outside returns a command line that runs the given one on the clients' host.
+func Outside(command ...string) []string {
+	return append([]string{"nsenter", "--net=/run/netns/client"}, command...)
+}
+
 // Reply is what a backend pod answers.
 type Reply struct {
 	Backend string

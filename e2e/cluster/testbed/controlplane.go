@@ -49,7 +49,7 @@ func (c *Cluster) startControlPlane(t *testing.T) {
 		"--kubelet-client-certificate="+cert, "--kubelet-client-key="+key, "--kubelet-preferred-address-types=InternalIP",
 		"--audit-policy-file="+c.WriteFile(t, "audit-policy.yaml", auditPolicy), "--audit-log-path="+c.AuditLog())
 
-	admin := c.writeKubeconfig(t, "admin.kubeconfig", "admin", "system:masters")
+	admin := c.AdminKubeconfig(t, "admin")
 	c.connect(t, admin)
 
 	c.Daemon(t, "kube-controller-manager", "--kubeconfig="+admin, "--cloud-provider=external",
@@ -80,6 +80,12 @@ func (c *Cluster) httpClient(t *testing.T, dial func(ctx context.Context, networ
 	secure, err := rest.TLSConfigFor(c.admin)
 	harness.Must(t, err)
 	return &http.Client{Timeout: c.admin.Timeout, Transport: &http.Transport{TLSClientConfig: secure, DialContext: dial, DisableKeepAlives: true}}
+}
+
+// AdminKubeconfig returns the path of a kubeconfig for an administrator of that name.
+func (c *Cluster) AdminKubeconfig(t *testing.T, user string) string {
+	t.Helper()
+	return c.writeKubeconfig(t, user+".kubeconfig", user, "system:masters")
 }
 
 // AuditLog is the path of the API server's record of what service accounts asked of it.

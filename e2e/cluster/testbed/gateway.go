@@ -85,12 +85,12 @@ func (g *Gateway) catchUp() error {
 		NATMark, FlowMark uint32
 	}
 	state := struct {
-		Forwards  []sim.Forward
-		Firewalls []firewall
-		OxideIP   string
-		Hairpin   bool
-		Pool      netip.Prefix
-	}{Forwards: g.rack.Forwards(), OxideIP: oxideIP, Hairpin: g.hairpin, Pool: rackOptions.PoolV4[0]}
+		Forwards                []sim.Forward
+		Firewalls               []firewall
+		OxideIP, ControlPlaneIP string
+		Hairpin                 bool
+		Pool                    netip.Prefix
+	}{Forwards: g.rack.Forwards(), OxideIP: oxideIP, ControlPlaneIP: ControlPlaneIP, Hairpin: g.hairpin, Pool: rackOptions.PoolV4[0]}
 	for forward := range sets.New(state.Forwards...).SymmetricDifference(sets.New(g.outages.forwards...)) {
 		g.natChanges[nodeNumber(forward.Private)]++
 	}

@@ -4,6 +4,7 @@ package testbed
 
 import (
 	_ "embed"
+	"path/filepath"
 	"testing"
 	"time"
 )
@@ -16,8 +17,20 @@ const (
 	BackendImage  = "localhost/backend:e2e"
 )
 
-//go:embed images.sh
-var imagesScript string
+var (
+	//go:embed builder.sh
+	builderScript string
+	//go:embed images.sh
+	imagesScript string
+)
+
+// BuildImage builds the shipped Dockerfile for a platform such as linux/arm64, and returns the path of its archive.
+func BuildImage(t *testing.T, source, platform string) string {
+	t.Helper()
+	dir := t.TempDir()
+	runScript(t, builderScript+`build image localhost/oxide-ccm:cross --platform "$3"`, source, dir, platform)
+	return filepath.Join(dir, "image.tar")
+}
 
 func (c *Cluster) buildImages(t *testing.T, source string) {
 	t.Helper()
@@ -26,6 +39,7 @@ func (c *Cluster) buildImages(t *testing.T, source string) {
 	if c.kubeadm {
 		args = append(args, c.path("kubernetes.tar"))
 	}
-	runScript(t, imagesScript, args...)
+	t.Setenv("AGNHOST", c.agnhost)
+	runScript(t, builderScript+imagesScript, args...)
 	t.Logf("built the Dockerfile in %s", time.Since(start).Round(time.Second))
 }

@@ -1,33 +1,6 @@
-# Builds the shipped Dockerfile and the backend's image into archives, with no registry or network.
-source=$1 out=$2 ccm_image=$3 backend_image=$4 agent_image=$5 kubernetes_archive=${6:-}
-cd "$source"
-mkdir -p "$out"
-scratch=$(mktemp -d)
+# Builds every image that the nodes have. It follows builder.sh.
+ccm_image=$3 backend_image=$4 agent_image=$5 kubernetes_archive=${6:-}
 
-buildah() {
-  command buildah --root "$scratch/storage" --runroot "$scratch/run" --storage-driver overlay "$@" </dev/null
-}
-
-# The stand-in for the golang image has a shell and CA roots. The host's Go is mounted into it.
-builder=$(buildah from scratch)
-root=$(buildah mount "$builder")
-for file in /bin/sh $(ldd /bin/sh "$(go env GOROOT)/bin/go" 2>/dev/null | grep -o '[[:space:]]/[^ ]*') \
-  /etc/ssl/certs/ca-certificates.crt; do
-  install -D "$file" "$root$file"
-done
-mkdir -m 1777 "$root/tmp"
-buildah config --env PATH=/usr/local/go/bin:/bin --env GOTOOLCHAIN=local "$builder"
-buildah commit --quiet --rm "$builder" localhost/builder
-
-# build ARCHIVE IMAGE [FLAG...]
-build() {
-  buildah build --pull-never --isolation chroot --tag "$2" "${@:3}" \
-    --build-arg BUILDER_IMAGE=localhost/builder --volume "$(go env GOROOT):/usr/local/go:ro" \
-    --build-arg GOMODCACHE=/host/mod --volume "$(go env GOMODCACHE):/host/mod:ro" \
-    --build-arg GOCACHE=/host/build --volume "$(go env GOCACHE):/host/build" \
-    --build-arg GOPROXY=off .
-  buildah push --quiet "$2" "docker-archive:$out/$1.tar:$2"
-}
 build ccm "$ccm_image"
 build agent "$agent_image" --target example-hook
 
@@ -49,4 +22,21 @@ if [[ -n $kubernetes_archive ]]; then
   done
   buildah config --env PATH=/usr/local/bin "$kubernetes"
   buildah commit --quiet --rm "$kubernetes" "docker-archive:$kubernetes_archive:localhost/kubernetes:e2e"
+fi
+
+# Kubernetes's own specs run agnhost, and a few tools beside it. Busybox's nc and wget will not do.
+if [[ -n $AGNHOST ]]; then
+  agnhost=$(buildah from scratch)
+  root=$(buildah mount "$agnhost")
+  install -D "$AGNHOST" "$root/agnhost"
+  for program in sh curl nc wget; do
+    install -D "$(command -v "$program")" "$root/bin/$program"
+    for file in $(ldd "$(command -v "$program")" | grep -o '[[:space:]]/[^ ]*'); do
+      install -D "$file" "$root$file"
+    done
+  done
+  # GNU wget would try twenty times, where the specs expect one.
+  install -D /dev/stdin "$root/etc/wgetrc" <<<'tries = 1'
+  buildah config --env PATH=/bin --entrypoint '["/agnhost"]' --cmd pause "$agnhost"
+  buildah commit --quiet --rm "$agnhost" "docker-archive:$out/agnhost.tar:localhost/agnhost:2.56"
 fi

@@ -34,6 +34,7 @@ address add 192.0.2.100/24 dev eth0
 link set eth0 up
 route add 198.51.100.0/24 via 192.0.2.1
 route add 203.0.113.0/24 via 192.0.2.1
+route add 172.30.0.2 via 192.0.2.1
 END
 
 ip link add eth0 up type veth peer name control-plane netns switch
@@ -41,3 +42,8 @@ ip -n switch link set control-plane master vpc up
 ip address add 172.30.0.2/24 dev eth0
 ip link set lo up
 ip route add 198.51.100.0/24 via 172.30.0.1
+# The way back to the clients, which may call the API server, and to the pods, which may ask for a name.
+ip route add 192.0.2.0/24 via 172.30.0.1
+for ((node = 1; node <= nodes; node++)); do
+  ip route add "10.244.$node.0/24" via "172.30.0.1$node"
+done

@@ -56,8 +56,8 @@ func (c *Cluster) newNode(t *testing.T, number int) *Node {
 		*Node
 		Cgroup                      sandbox.Cgroup
 		Dir, CNIPlugins, PauseImage string
-		Kubeadm                     bool
-	}{n, n.cgroup, c.path(name), cniPlugins, BackendImage, c.kubeadm}
+		Kubeadm, DNS                bool
+	}{n, n.cgroup, c.path(name), cniPlugins, BackendImage, c.kubeadm, c.agnhost != ""}
 	for _, file := range template.Must(template.ParseFS(nodeFiles, "node/*")).Templates() {
 		var content bytes.Buffer
 		harness.Must(t, file.Execute(&content, values))

@@ -39,6 +39,9 @@ type Options struct {
 	Source string
 	// Logs is a directory for each component's output, which otherwise vanishes with the sandbox.
 	Logs string
+	// Agnhost, if set, is the path of Kubernetes's test program of that name. The cluster then has what
+	// Kubernetes's own specs need: that program's image, and cluster DNS from the coredns on the PATH.
+	Agnhost string
 }
 
 // Cluster is the running test bed. Its Nodes start with the uninitialized taint and no address.
@@ -57,15 +60,20 @@ type Cluster struct {
 	size      int
 	// kubeadm is true of a cluster whose Nodes wait for kubeadm to configure them.
 	kubeadm bool
+	// agnhost is from the Options.
+	agnhost string
 	cgroup  sandbox.Cgroup
 }
 
 // Start builds the images and boots three Nodes, with the control plane beside them. It points KUBECONFIG at an administrator's.
 func Start(t *testing.T, opts Options) *Cluster {
 	t.Helper()
-	c := &Cluster{size: 3}
+	c := &Cluster{size: 3, agnhost: opts.Agnhost}
 	c.buildRack(t, opts)
 	c.startControlPlane(t)
+	if c.agnhost != "" {
+		c.startDNS(t)
+	}
 	c.bootNodes(t)
 	return c
 }

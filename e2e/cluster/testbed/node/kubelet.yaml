@@ -14,6 +14,10 @@ oomScoreAdj: 0
 maxOpenFiles: 16384
 makeIPTablesUtilChains: false
 resolvConf: ""
+{{- if .DNS }}
+clusterDNS: [172.30.0.2]
+clusterDomain: cluster.local
+{{- end }}
 volumePluginDir: /var/lib/kubelet/volume-plugins
 # Fail, and write nothing, if init.sh has missed a machine-wide sysctl.
 protectKernelDefaults: true
