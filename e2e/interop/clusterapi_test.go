@@ -47,20 +47,6 @@ func TestProviderIDIsTheMachines(t *testing.T) {
 	}
 }
 
-// Each waits for the other: Cluster API for the providerID, and the gate for Cluster API's taint.
-func TestGateCanWaitForClusterAPI(t *testing.T) {
-	t.Parallel()
-	env := harness.New(t)
-	startCCM(env, harness.CCMOptions{Config: example(t, "Cloud config, beside Cluster API")})
-	machine := env.JoinWith(sim.InstanceSpec{Name: "capi-default-worker"}, harness.NodeSpec{Taints: []corev1.Taint{noSchedule(clusterAPITaint)}})
-
-	if node := waitHeld(env, machine.Name, "WaitingForTaints"); node.Spec.ProviderID != machine.Instance.ProviderID() {
-		t.Fatalf("the held Node has the providerID %q", node.Spec.ProviderID)
-	}
-	env.Untaint(machine.Name, clusterAPITaint)
-	env.WaitInitialized(machine.Name)
-}
-
 func TestStartupTaintsSurviveOurWrites(t *testing.T) {
 	t.Parallel()
 	env := harness.New(t)

@@ -1,5 +1,4 @@
-// Package interop tests the built cloud-controller-manager beside the tools
-// that build and scale clusters: Karpenter core and KWOK as they are, Cluster
-// API and Cluster Autoscaler by their contracts. It is a module of its own, so
-// that their dependencies stay out of the product's.
+// Package interop tests the built cloud-controller-manager beside its neighbours: Karpenter core, KWOK, Cluster API's
+// core controllers, external-dns and the Prometheus Operator's CRDs as they are, and Cluster Autoscaler by its contract.
+// It is a module of its own, so that their dependencies stay out of the product's.
 package interop

@@ -3,13 +3,10 @@ package interop
 import (
 	"context"
 	"flag"
-	"os"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/go-logr/logr"
-	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -69,14 +66,7 @@ func runKarpenter(t *testing.T, env *harness.Env, cloud cloudprovider.CloudProvi
 	) {
 		harness.Must(t, controller.Register(base, mgr))
 	}
-
-	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
-	running.Go(func() {
-		if err := mgr.Start(t.Context()); err != nil && t.Context().Err() == nil {
-			t.Errorf("Karpenter has stopped: %v", err)
-		}
-	})
+	runManager(t, "Karpenter", mgr)
 }
 
 // addIndexes adds the fields by which core's controllers list from the cache.
@@ -103,20 +93,4 @@ func index[O client.Object](t *testing.T, mgr manager.Manager, field string, kin
 	harness.Must(t, mgr.GetFieldIndexer().IndexField(t.Context(), kind, field, func(object client.Object) []string {
 		return []string{value(object.(O))}
 	}))
-}
-
-// logOnFailure returns a logger whose lines are shown if the test fails. Unlike t.Log, it may outlive the test.
-func logOnFailure(t *testing.T, path string) logr.Logger {
-	t.Helper()
-	file, err := os.Create(path)
-	harness.Must(t, err)
-	t.Cleanup(func() {
-		harness.Must(t, file.Close())
-		if t.Failed() {
-			text, err := os.ReadFile(path)
-			harness.Must(t, err)
-			t.Logf("end of Karpenter's log:\n%s", text[max(0, len(text)-16<<10):])
-		}
-	})
-	return funcr.New(func(_, line string) { _, _ = file.WriteString(line + "\n") }, funcr.Options{LogTimestamp: true})
 }

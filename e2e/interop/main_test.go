@@ -25,16 +25,20 @@ func startCCM(env *harness.Env, options harness.CCMOptions) *harness.CCM {
 	return env.StartCCM(options)
 }
 
-// example returns the YAML block of docs/autoscaling.md whose first line is that comment.
+// example returns the YAML block of the manual whose first line is that comment.
 func example(t *testing.T, comment string) string {
 	t.Helper()
 	root, err := harness.RepoRoot()
 	harness.Must(t, err)
-	page, err := os.ReadFile(filepath.Join(root, "docs", "autoscaling.md"))
-	harness.Must(t, err)
-	block := regexp.MustCompile("```yaml\\s+# " + regexp.QuoteMeta(comment) + "\\r?\\n([^`]*)```").FindSubmatch(page)
+	var manual []byte
+	for _, name := range []string{"autoscaling.md", "services.md"} {
+		page, err := os.ReadFile(filepath.Join(root, "docs", name))
+		harness.Must(t, err)
+		manual = append(manual, page...)
+	}
+	block := regexp.MustCompile("```yaml\\s+# " + regexp.QuoteMeta(comment) + "\\r?\\n([^`]*)```").FindSubmatch(manual)
 	if block == nil {
-		t.Fatalf("docs/autoscaling.md has no example %q", comment)
+		t.Fatalf("the manual has no example %q", comment)
 	}
 	return string(block[1])
 }
