@@ -52,6 +52,15 @@ func TestHelmInstallsUpgradesAndLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestHelmInstallsOnThePlaygroundsCluster(t *testing.T) {
+	t.Parallel()
+	env := harness.NewWith(t, harness.Options{Dedicated: true})
+	deployHelm(t, env, "install", "oxide-ccm", "deploy/chart")
+	// The CCM that runs there keeps its service account.
+	env.StartCCM(harness.CCMOptions{})
+	env.WaitInitialized(env.Join("worker").Name)
+}
+
 func TestHelmNotesGiveDoctorThePodRange(t *testing.T) {
 	t.Parallel()
 	env := deployEmptyCluster(t)

@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -65,6 +66,9 @@ func (p *ControlPlane) grantAccess(ctx context.Context) error {
 	if err := p.waitForNamespaces(ctx); err != nil {
 		return err
 	}
+	for _, object := range objects {
+		labelAsHelms(object)
+	}
 	var account string
 	for _, object := range slices.Concat(objects, scraperAccess(), accountWithRole(adminName, "cluster-admin")) {
 		if daemonSet, ok := object.(*appsv1.DaemonSet); ok {
@@ -82,6 +86,14 @@ func (p *ControlPlane) grantAccess(ctx context.Context) error {
 	}
 	p.scraperToken, err = p.token(ctx, scraperName)
 	return err
+}
+
+// labelAsHelms lets the manual's `helm install` take over an object, which it would otherwise refuse as another's.
+func labelAsHelms(object runtime.Object) {
+	if o, ok := object.(metav1.Object); ok {
+		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{"app.kubernetes.io/managed-by": "Helm"}))
+		o.SetAnnotations(labels.Merge(o.GetAnnotations(), labels.Set{"meta.helm.sh/release-name": "oxide-ccm", "meta.helm.sh/release-namespace": metav1.NamespaceSystem}))
+	}
 }
 
 // waitForNamespaces waits for the namespaces that kube-apiserver creates after it turns healthy.
