@@ -14,7 +14,7 @@ ENGINE ?= $(firstword $(foreach engine,docker podman buildah,$(shell command -v 
 render-manifest = echo '\# Rendered from deploy/chart by `make manifest`. Do not edit.' && \
 	"$(HELM)" template oxide-ccm deploy/chart --namespace kube-system
 
-.PHONY: image manifest check-manifest test-deploy release
+.PHONY: image manifest check-manifest test-deploy release check-release
 
 image: ## Build the container image as IMAGE, with docker, podman or buildah (ENGINE)
 	$(if $(ENGINE),,$(error make image needs docker, podman or buildah))
@@ -34,3 +34,11 @@ test-deploy: ## Test the chart with helm and the alerts with promtool
 
 release: check-manifest ## Write binaries, SBOMs, the chart, the manifest and checksums to dist/
 	HELM="$(HELM)" SYFT="$(SYFT)" hack/release.sh $(APP_VERSION)
+
+# The last step runs a program for linux/amd64.
+check-release: release ## Rehearse a release, and check what it wrote
+	cd dist && sha256sum --check --quiet SHA256SUMS
+	go version -m dist/*-linux-arm64 | grep GOARCH=arm64
+	for sbom in dist/*.spdx.json; do grep -q github.com/oxidecomputer/oxide.go "$$sbom" || exit; done
+	"$(HELM)" template oxide-ccm dist/*.tgz --namespace kube-system | diff - <(tail -n +2 dist/oxide-ccm.yaml)
+	dist/*-linux-amd64 --version | grep -F $(APP_VERSION)

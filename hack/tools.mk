@@ -1,4 +1,5 @@
 GOLANGCI_LINT_VERSION := 2.12.2
+ACTIONLINT_VERSION := 1.7.12
 GOVULNCHECK_VERSION := 1.11.0
 
 # Keep in step with run.build-tags in .golangci.yaml.
@@ -11,13 +12,16 @@ else
 GOLANGCI_LINT = go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 endif
 
-.PHONY: vet lint vulncheck
+.PHONY: vet lint lint-workflows vulncheck
 
 vet: ## Run go vet, on tagged code too
 	go vet -tags $(BUILD_TAGS) ./...
 
 lint: ## Run golangci-lint
 	$(GOLANGCI_LINT) run ./...
+
+lint-workflows: ## Check the GitHub workflow with actionlint
+	"$$(hack/tool.sh actionlint $(ACTIONLINT_VERSION))/actionlint" .github/workflows/*.yaml
 
 vulncheck: ## Look for known vulnerabilities that the programs can reach
 	go run golang.org/x/vuln/cmd/govulncheck@v$(GOVULNCHECK_VERSION) ./cmd/...
