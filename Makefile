@@ -40,6 +40,7 @@ test-e2e: ## Test the built binary against a real API server (TESTFLAGS='-run Ho
 	@hack/kubernetes.sh >/dev/null
 	$(E2E_TEST) ./e2e/harness $(RESULTS)
 	$(E2E_TEST) ./e2e $(RESULTS)
+	$(E2E_TEST) ./e2e/demo $(RESULTS)
 
 test-race: ## Test Services and the init gate on a binary built with the race detector
 	@hack/kubernetes.sh >/dev/null

@@ -4,37 +4,25 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/internal/sim"
 )
 
-const suggestions = `
-Ready. In another shell:
+const welcome = `
+Ready. Open another shell in this directory, and follow docs/tutorial.md. It begins with:
 
   . %s
-
-  # Nodes, and one that the hook holds, as it does any whose name starts with %[2]s
   kubectl get nodes -o wide
-  kubectl describe node %[2]s-1
-  kubectl label node %[2]s-1 %[3]s=true
-
-  # A Service, and a failover
-  kubectl create service loadbalancer web --tcp=443
-  curl $OXIDE_HOST/sim/floating-ips
-  curl -X POST $OXIDE_HOST/sim/instances/worker-1/stopped    # or whichever has the address
-  kubectl describe service web
-
-  # Each running instance gets a kubelet, and a deleted one loses its Node
-  curl $OXIDE_HOST/sim/instances/big -d vcpus=8 -d memory=32
-  curl -X DELETE $OXIDE_HOST/sim/instances/worker-2
-  curl $OXIDE_HOST/sim/    # what else the simulator can do
-
-  tail -f $CCM_LOG
 
 Ctrl-C stops everything.
 `
+
+// settingsFile has the variables that lead kubectl, curl and the CCM's subcommands to the playground.
+const settingsFile = "bin/playground.env"
 
 func (r *rehearsal) play(t harness.T) {
 	env, ccm := start(t, r.config)
@@ -45,14 +33,11 @@ func (r *rehearsal) play(t harness.T) {
 	}
 	kubelets.follow()
 
-	assets, err := harness.Assets()
-	harness.Must(t, err)
 	log, err := os.Create(env.Path("ccm.log"))
 	harness.Must(t, err)
 	t.Cleanup(func() { harness.Must(t, log.Close()) })
-	variables := fmt.Sprintf("export KUBECONFIG=%q CCM_LOG=%q PATH=\"$PATH\":%q\nexport OXIDE_HOST=%q OXIDE_PROJECT=%q OXIDE_TOKEN=%q\n",
-		env.Kubeconfig, log.Name(), assets, env.OxideURL, env.Rack.Project().Name, env.Rack.Token())
-	fmt.Printf(suggestions, env.WriteFile("env", variables), gatedPrefix, readyLabel)
+	writeSettings(env, ccm, log.Name())
+	fmt.Printf(welcome, settingsFile)
 
 	for logged := 0; ; {
 		select {
@@ -69,4 +54,22 @@ func (r *rehearsal) play(t harness.T) {
 		kubelets.follow()
 		progress.report()
 	}
+}
+
+func writeSettings(env *harness.Env, ccm *harness.CCM, logPath string) {
+	t := env.T
+	assets, err := harness.Assets()
+	harness.Must(t, err)
+	var text strings.Builder
+	for _, variable := range [][2]string{
+		{"KUBECONFIG", env.Kubeconfig}, {"KUBECACHEDIR", env.Path("kubectl-cache")}, {"CCM_LOG", logPath}, {"CCM_CONFIG", ccm.ConfigFile},
+		{"OXIDE_HOST", env.OxideURL}, {"OXIDE_PROJECT", env.Rack.Project().Name}, {"OXIDE_TOKEN", env.Rack.Token()},
+	} {
+		fmt.Fprintf(&text, "export %s=%q\n", variable[0], variable[1])
+	}
+	// A real token file would win over the playground's token.
+	fmt.Fprintf(&text, "unset OXIDE_TOKEN_FILE\nexport PATH=%q:%q:\"$PATH\"\n", filepath.Dir(harness.Binary(t, harness.CCMProgram)), assets)
+	harness.Must(t, os.MkdirAll(filepath.Dir(settingsFile), 0o755))
+	harness.Must(t, os.WriteFile(settingsFile, []byte(text.String()), 0o600))
+	t.Cleanup(func() { _ = os.Remove(settingsFile) })
 }

@@ -45,6 +45,8 @@ type CCM struct {
 	Tap *Tap
 	// Port is the secure port, on 127.0.0.1.
 	Port int
+	// ConfigFile is the path of its cloud config, if it has one.
+	ConfigFile string
 
 	env             *Env
 	program         string
@@ -69,7 +71,8 @@ func (e *Env) StartCCM(options CCMOptions) *CCM {
 		"--kubeconfig=" + kubeconfig, "--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig,
 	}
 	if options.Config != "" {
-		c.args = append(c.args, "--cloud-config="+e.WriteFile(fmt.Sprintf("config-%d.yaml", port), options.Config))
+		c.ConfigFile = e.WriteFile(fmt.Sprintf("config-%d.yaml", port), options.Config)
+		c.args = append(c.args, "--cloud-config="+c.ConfigFile)
 	}
 	c.args = append(c.args, options.Flags...)
 
