@@ -27,7 +27,7 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
-    # The layers and the purity that docs/architecture.md describes.
+    # The layers and the purity that docs/development/architecture.md describes.
     depguard:
       rules:
         execute:

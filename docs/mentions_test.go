@@ -37,7 +37,7 @@ func read(t *testing.T, patterns ...string) map[string]string {
 func eachMention(t *testing.T, pattern string, known func(page, mention string) bool) {
 	t.Helper()
 	found := 0
-	for page, text := range read(t, "*.md", "../*.md") {
+	for page, text := range read(t, "*.md", "development/*.md", "../*.md") {
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 			if found++; !known(page, match[1]) {
 				t.Errorf("%s mentions %s, which does not exist", page, match[1])
@@ -80,7 +80,7 @@ func TestTheHookProtocolsExamplesFitItsSchema(t *testing.T) {
 
 func TestMentionedTestsExist(t *testing.T) {
 	var source string
-	for _, text := range read(t, "../e2e/*_test.go", "../e2e/*/*_test.go", "../internal/*/*_test.go") {
+	for _, text := range read(t, "../e2e/*_test.go", "../e2e/*/*_test.go", "../e2e/cluster/*/*_test.go", "../internal/*/*_test.go") {
 		source += text
 	}
 	eachMention(t, "`(Test[A-Za-z]+)`", func(_, name string) bool { return strings.Contains(source, "func "+name+"(") })

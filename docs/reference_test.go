@@ -10,7 +10,6 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
-	_ "github.com/oxideccm/oxide-ccm/internal/provider" // registers every metric
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
@@ -46,27 +45,32 @@ func metricsPage() string {
 	return page
 }
 
+func isCondition(r *reasons.Reason) bool {
+	return r.Subject == reasons.NodeCondition || r.Subject == reasons.ServiceCondition
+}
+
 func reasonsPage() string {
 	page := generated + "# Reasons\n\n" +
-		"These are the reasons in the CCM's events, and in the `OxideInitialized` condition of a Node. One with several\n" +
+		"These are the reasons in the CCM's events, and in its conditions on Nodes and Services. One with several\n" +
 		"causes has a row for each. [`doctor`](troubleshooting.md#doctor) gives the same reasons, with the severity shown.\n"
 	for _, table := range []struct {
 		heading string
 		subject reasons.Subject
 	}{
 		{"Warnings on Nodes", reasons.NodeEvent}, {"Warnings on Services", reasons.ServiceEvent}, {"The OxideInitialized condition", reasons.NodeCondition},
+		{"The conditions of a Service", reasons.ServiceCondition},
 	} {
 		page += "\n## " + table.heading + "\n\n| Reason | Severity | Meaning | Remedy |\n|---|---|---|---|\n"
 		for _, r := range reasons.All() {
-			if r.Subject == table.subject && (r.Severity != reasons.Normal || r.Subject == reasons.NodeCondition) {
+			if r.Subject == table.subject && (r.Severity != reasons.Normal || isCondition(r)) {
 				page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", r.Name, r.Severity, r.Meaning, r.Remedy)
 			}
 		}
 	}
-	page += "\nThe condition gives `InstanceNotFound` and `NodeIPInvalid` too, as the Warnings do.\n"
+	page += "\nA condition also gives the reason of any Warning that explains it, such as `InstanceNotFound` or `PortConflict`.\n"
 	page += "\n## Normal events\n\n| Reason | Kind | Meaning |\n|---|---|---|\n"
 	for _, r := range reasons.All() {
-		if r.Severity == reasons.Normal && r.Subject != reasons.NodeCondition {
+		if r.Severity == reasons.Normal && !isCondition(r) {
 			page += fmt.Sprintf("| `%s` | %s | %s |\n", r.Name, r.Subject, r.Meaning)
 		}
 	}

@@ -81,7 +81,7 @@ func TestTheManualsConfigsLoad(t *testing.T) {
 func TestTheManualsFlagsExist(t *testing.T) {
 	t.Parallel()
 	help := string(sim.Must(exec.CommandContext(t.Context(), harness.Binary(t, harness.CCMProgram), "--help").Output()))
-	for _, pages := range []string{"configuration.md", "architecture.md", "routes.md"} {
+	for _, pages := range []string{"configuration.md", "development/architecture.md", "routes.md"} {
 		for _, flag := range inManual(t, pages, "`(--[a-z-]+)") {
 			// The controller manager has the last.
 			if !strings.Contains(help, flag+" ") && flag != "--help" && flag != "--allocate-node-cidrs" {
@@ -89,7 +89,7 @@ func TestTheManualsFlagsExist(t *testing.T) {
 			}
 		}
 	}
-	for _, controller := range inManual(t, "architecture.md", "`([a-z-]+-controller)`") {
+	for _, controller := range inManual(t, "development/architecture.md", "`([a-z-]+-controller)`") {
 		if !strings.Contains(help, controller) {
 			t.Errorf("there is no %s", controller)
 		}

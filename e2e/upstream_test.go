@@ -16,7 +16,7 @@ import (
 )
 
 // Each test here holds a workaround for upstream's controllers, and fails if upstream stops going
-// through it. docs/architecture.md lists the workarounds, with those that other files test.
+// through it. docs/development/architecture.md lists the workarounds, with those that other files test.
 
 func TestUpstreamDeletesNoNodeInAnothersPlace(t *testing.T) {
 	t.Parallel()

@@ -1,6 +1,6 @@
 //go:build cluster
 
-// Package cluster tests the shipped image and chart on real kubelets. See docs/cluster-test.md.
+// Package cluster tests the shipped image and chart on real kubelets. See docs/development/cluster-test.md.
 package cluster
 
 import (

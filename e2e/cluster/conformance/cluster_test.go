@@ -35,7 +35,9 @@ func startCluster(t *testing.T) *testbed.Cluster {
 		"--from-file=ca.crt="+c.WriteFile(t, "oxide-ca.crt", c.CA.PEM))
 	testbed.Run(t, "helm", "install", "oxide-ccm", filepath.Join(source, "deploy/chart"), "--namespace=kube-system",
 		"--set=image.repository="+testbed.CCMRepository+",image.tag="+testbed.CCMTag+",image.pullPolicy=Never",
-		"--set=files.oxideCA.secretName=oxide-cloud-controller-manager,apiServer.host="+testbed.ControlPlaneIP+",config.firewall.manage=true")
+		"--set=files.oxideCA.secretName=oxide-cloud-controller-manager,config.firewall.manage=true",
+		// As the manual has it for kubeadm.
+		"--set=apiServer.host=kubernetes,hostAliases[0].hostnames[0]=kubernetes,hostAliases[0].ip="+testbed.ControlPlaneIP)
 	harness.Eventually(t, "every Node to take pods", func() error {
 		nodes, err := c.Kube.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
 		if err != nil {

@@ -48,6 +48,7 @@ func (a *Authority) issue(t *testing.T, user string, groups ...string) keyPair {
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject:     pkix.Name{CommonName: user, Organization: groups},
 		IPAddresses: []net.IP{net.ParseIP(ControlPlaneIP), net.ParseIP(apiClusterIP), net.ParseIP(oxideIP)},
+		DNSNames:    []string{"kubernetes"},
 		NotBefore:   a.cert.NotBefore,
 		NotAfter:    a.cert.NotAfter,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
