@@ -10,6 +10,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/request"
 	"github.com/oxideccm/oxide-ccm/internal/metrics"
+	_ "github.com/oxideccm/oxide-ccm/internal/provider" // registers every metric
 	"github.com/oxideccm/oxide-ccm/internal/reasons"
 )
 
