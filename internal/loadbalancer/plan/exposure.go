@@ -44,7 +44,10 @@ func (c *cluster) exposures(groups []*placedGroup) []firewall.Exposure {
 	for _, g := range groups {
 		var holders []firewall.Holder
 		for _, n := range c.holders(g) {
-			holders = append(holders, n.asHolder())
+			// An address on a dead Node is not published until that recovers, and until then no client needs the port.
+			if !n.fault.Dead() || slices.ContainsFunc(g.members, func(s *service) bool { return slices.ContainsFunc(s.published.addresses, n.Holds) }) {
+				holders = append(holders, n.asHolder())
+			}
 		}
 		for _, member := range g.members {
 			exposures = append(exposures, c.exposure(g, member, holders))

@@ -102,3 +102,17 @@ func TestAFirstAddressCarriesItsConditionOnlyIfItIsServed(t *testing.T) {
 		})
 	}
 }
+
+func TestTheFirewallOpensADeadHolderOnlyForAPublishedAddress(t *testing.T) {
+	for published, want := range map[bool]int{true: 1, false: 0} {
+		s := newScene()
+		s.nodes("a")
+		s.node("a").notReady()
+		if web, _ := s.served("web", 443, "a"); !published {
+			web.Status.LoadBalancer.Ingress = nil
+		}
+		if holders := Plan(s.snapshot(epoch), Memory{}, epoch).Exposures[0].Holders; len(holders) != want {
+			t.Errorf("published is %t, and the firewall is told of %v", published, holders)
+		}
+	}
+}
