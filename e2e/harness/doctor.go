@@ -54,6 +54,6 @@ func (e *Env) runSubcommand(options CCMOptions, args ...string) Diagnosis {
 		c.variables = append(c.variables, name+"="+value)
 	}
 	process := e.launch(c.variables, Binary(e.T, CCMProgram), append(args, options.Flags...)...)
-	code := process.WaitExit()
-	return Diagnosis{Output: raceBanner.ReplaceAllString(process.Logs(), ""), ExitCode: code, Writes: c.Tap.Writes(), PeakMemory: process.peakMemory()}
+	peak, code := process.peakMemory(), process.WaitExit()
+	return Diagnosis{Output: raceBanner.ReplaceAllString(process.Logs(), ""), ExitCode: code, Writes: c.Tap.Writes(), PeakMemory: peak}
 }

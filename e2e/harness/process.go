@@ -8,10 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // tether is shell that kills the shell's process, whatever it goes on to exec,
@@ -101,12 +104,18 @@ func (p *Process) WaitExit() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// peakMemory is the most that an ended process had resident, in bytes. The unit is right only on Linux.
-func (p *Process) peakMemory() int64 {
-	if usage, ok := p.cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
-		return usage.Maxrss << 10
+// peakMemory waits for the process to end, and returns the most that it was seen to have resident, in bytes.
+// It is 0 without Linux's /proc. The kernel's own figure for an ended child would count its parent's memory.
+func (p *Process) peakMemory() (bytes int64) {
+	highWaterMark := regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
+	for deadline := time.Now().Add(Patience); !p.Exited() && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+		if match := highWaterMark.FindSubmatch(status); match != nil {
+			kibibytes, _ := strconv.ParseInt(string(match[1]), 10, 64)
+			bytes = kibibytes << 10
+		}
 	}
-	return 0
+	return bytes
 }
 
 // WaitLog waits until the output contains text.
