@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -237,4 +239,23 @@ func TestASharedAddressMovesToWhereOnlyItsNewcomerHasThePort(t *testing.T) {
 	s.waitIP("web", shared.IP)
 	s.waitOn("web", "b")
 	s.waitOn("dns", "b")
+}
+
+func TestASharerThatIsEditedOntoAnothersPortStopsBeingAVIP(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	address := s.serve("web", 443, "shared-ip=front")
+	s.serve("api", 8443, "shared-ip=front")
+	s.annotate("web", "ip-mode=VIP")
+	s.annotate("api", "ip-mode=VIP")
+	expectStatus := func(key string, want ...string) {
+		t.Helper()
+		s.WaitService(key, fmt.Sprint("the status ", want), func(service *corev1.Service) bool { return slices.Equal(statusOf(service), want) })
+	}
+	expectStatus("api", address.IP+" VIP", s.privateIP("a")+" VIP TCP/8443")
+	s.setPort("api", 443)
+	expectStatus("api", address.IP+" Proxy")
+	expectStatus("web", address.IP+" VIP", s.privateIP("a")+" VIP TCP/443")
+	s.setPort("api", 8443)
+	expectStatus("api", address.IP+" VIP", s.privateIP("a")+" VIP TCP/8443")
 }

@@ -138,7 +138,14 @@ func (c *cluster) statusWithoutAddress(s *service, groups grouping) Ingress {
 	stillUsable := slices.DeleteFunc(slices.Clone(s.published.addresses), func(a *addresses.Address) bool {
 		return !s.mayHaveOwned(a) || (a.Kind == oxideapi.ExternalSubnet && groups.byOwner[a.Mark.Owner].takesPortOf(s))
 	})
-	return filterStatus(s, func(ip netip.Addr) bool {
+	entries := filterStatus(s, func(ip netip.Addr) bool {
 		return slices.ContainsFunc(stillUsable, func(a *addresses.Address) bool { return a.IP == ip || c.nodes.byPrivateIP[ip].Holds(a) })
 	})
+	// As a VIP, a floating IP has its ports in kube-proxy as a subnet does. As a Proxy it can stay in the status and take none.
+	for _, a := range stillUsable {
+		if i := slices.IndexFunc(entries, func(e corev1.LoadBalancerIngress) bool { return e.IP == a.IP.String() }); i >= 0 && groups.byOwner[a.Mark.Owner].takesPortOf(s) {
+			entries[i].IPMode = new(corev1.LoadBalancerIPModeProxy)
+		}
+	}
+	return entries
 }
