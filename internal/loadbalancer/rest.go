@@ -22,32 +22,37 @@ func urgentRest(lastPassTook time.Duration, services, nodes int) time.Duration {
 // routineBurst is how many passes for all other changes may follow one another closely. It covers a new Service's.
 const routineBurst = 10
 
-// routineRest is the time between such passes once the burst is spent. It is about forty times what a pass costs.
+// routineRest is the time between such passes once the burst is spent. It is about twenty times what a pass costs, up to a second.
 func routineRest(services int) time.Duration {
 	const tooFewToMatter = 20
-	return max(time.Millisecond, time.Duration(services-tooFewToMatter)*500*time.Microsecond)
+	return min(max(time.Millisecond, time.Duration(services-tooFewToMatter)*500*time.Microsecond), time.Second)
 }
 
 // rest returns when the next pass is due.
 func (c *Controller) rest(ctx context.Context, lastPassTook time.Duration, nodes int) {
 	last := c.last.Load()
-	c.routinePasses.SetLimit(rate.Every(routineRest(len(last.Services))))
-	turn := c.routinePasses.Reserve()
 	time.Sleep(urgentRest(lastPassTook, len(last.Services), nodes))
-	select {
-	case <-c.wakeNow:
-		turn.Cancel()
-		return
-	case <-time.After(turn.Delay()):
-	}
 	timeout := idlePass
 	if !last.WakeAt.IsZero() {
 		timeout = min(timeout, time.Until(last.WakeAt))
 	}
 	select {
 	case <-c.wakeNow:
+		return
 	case <-c.wake:
 	case <-time.After(timeout):
+	case <-ctx.Done():
+	}
+	if last.Urgent {
+		return
+	}
+
+	c.routinePasses.SetLimit(rate.Every(routineRest(len(last.Services))))
+	turn := c.routinePasses.Reserve()
+	select {
+	case <-c.wakeNow:
+		turn.Cancel()
+	case <-time.After(turn.Delay()):
 	case <-ctx.Done():
 	}
 }

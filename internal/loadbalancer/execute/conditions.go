@@ -16,6 +16,10 @@ func (e *Executor) writeConditions(ctx context.Context, action plan.WriteConditi
 		return err
 	}
 	defer e.upkeepWrites.Release(1)
+	if kube.ServiceCondition(e.Services.latest(action.Service), kube.ServingCondition) != kube.ServiceCondition(action.Service, kube.ServingCondition) {
+		// A move has set it while this write waited for its turn.
+		return errOutdated
+	}
 	written, err := kube.PatchServiceConditions(ctx, e.Client, action.Service, action.Conditions...)
 	if err != nil {
 		return fmt.Errorf("writing the condition: %w", err)

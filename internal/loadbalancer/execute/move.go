@@ -196,7 +196,7 @@ func (mv *mover) writeStatuses(ctx context.Context, options statusOptions) error
 			continue
 		}
 		var conditions []metav1.Condition
-		if condition, served := mv.FirstServedCondition(i, mv.addresses, entries); served {
+		if condition, served := mv.FirstServedCondition(i, mv.addresses, entries, time.Now()); served {
 			conditions = append(conditions, condition)
 		}
 		written, err := mv.executor.statuses.write(ctx, service, entries, conditions...)

@@ -40,6 +40,8 @@ type Result struct {
 
 	// WakeAt, unless zero, is when to plan again even if nothing has changed.
 	WakeAt time.Time
+	// Urgent means that a failover, a planned move or a withdrawal is under way, so the next pass must not wait for other changes to gather.
+	Urgent bool
 	// watched has the Node names and instance IDs for WakesFor. It is nil if every one matters.
 	watched sets.Set[string]
 }

@@ -142,6 +142,21 @@ func (s *scheduler) finish(result Result) Result {
 		result.Services = append(result.Services, ServiceResult{Service: service.Service, State: Deleting, Warnings: s.warnings[service]})
 	}
 	result.Actions, result.KeepJobs, result.Memory, result.WakeAt = s.actions, s.kept, s.memory, s.wakeAt
-	result.NodeWarnings, result.StuckAddresses = s.nodeWarnings, s.stuckAddresses
+	result.NodeWarnings, result.StuckAddresses, result.Urgent = s.nodeWarnings, s.stuckAddresses, s.urgent()
 	return result
+}
+
+// urgent reports that some working address depends on the next pass. A first address does not count.
+func (s *scheduler) urgent() bool {
+	for _, move := range s.memory.moves {
+		if move.cause.Reason != "" {
+			return true
+		}
+	}
+	for key := range s.kept {
+		if key.Kind == StatusJob || key.Kind == ControlPlaneJob || key.Kind == FenceJob {
+			return true
+		}
+	}
+	return false
 }

@@ -119,12 +119,15 @@ func (c *cluster) judge(g *placedGroup, s *service) ServiceResult {
 }
 
 // FirstServedCondition is for the write that publishes the first address of Services[i]. It reports whether the Service is
-// Served once it has those entries, given Addresses as they stand now. If so, the condition can go in that same write.
-func (m Move) FirstServedCondition(i int, now []*addresses.Address, entries Ingress) (metav1.Condition, bool) {
+// Served once it has those entries, given Addresses as they stand now, at that time. If so, the condition can go in that same write.
+func (m Move) FirstServedCondition(i int, now []*addresses.Address, entries Ingress, at time.Time) (metav1.Condition, bool) {
 	member := m.group.members[i]
 	// A target that was only the best of poor ones earns its Warning in the next pass, once it is the holder.
 	goodTarget := m.Target != nil && m.Target.fault == "" && len(m.group.waitingSharers) == 0
-	if !goodTarget || member.hasPublishedAddress() || len(m.cluster.warnings[member]) > 0 {
+	allAttached := !slices.ContainsFunc(now, func(a *addresses.Address) bool { return !m.Target.Holds(a) })
+	// The Target's health is as the plan saw it, which may be no staler than a condition ever is.
+	fresh := at.Sub(m.cluster.now) <= conditionDelay
+	if !goodTarget || !allAttached || !fresh || member.hasPublishedAddress() || len(m.cluster.warnings[member]) > 0 {
 		return metav1.Condition{}, false
 	}
 	object, after := *member.Service, *member

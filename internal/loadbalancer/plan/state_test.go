@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -9,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/oxideccm/oxide-ccm/internal/kube"
-	"github.com/oxideccm/oxide-ccm/internal/loadbalancer/addresses"
 )
 
 func TestStates(t *testing.T) {
@@ -69,15 +69,26 @@ func TestTheConditionFollowsAStateThatLasts(t *testing.T) {
 }
 
 func TestAFirstAddressCarriesItsConditionOnlyIfItIsServed(t *testing.T) {
+	plain := func(*scene, *corev1.Service) {}
+	dualStack := func(s *scene, web *corev1.Service) {
+		makeDualStack(web)
+		s.node("a").addIPv6()
+		s.floatingIPv6(marked("service=shop/web"), "")
+	}
 	for name, c := range map[string]struct {
-		setUp    func(*scene, *corev1.Service)
-		attached bool
-		want     bool
+		setUp func(*scene, *corev1.Service)
+		// attached counts the addresses whose attach succeeds.
+		attached int
+		took     time.Duration
+		want     string
 	}{
-		"attached":           {func(*scene, *corev1.Service) {}, true, true},
-		"the attach failed":  {func(*scene, *corev1.Service) {}, false, false},
-		"with no endpoint":   {func(s *scene, web *corev1.Service) { s.makeLocal(web) }, false, false},
-		"on a draining Node": {func(s *scene, _ *corev1.Service) { s.node("a").cordon() }, true, false},
+		"attached":            {plain, 1, 0, "Node a holds 203.0.113.1."},
+		"the attach failed":   {plain, 0, 0, ""},
+		"the attach was slow": {plain, 1, 2 * conditionDelay, ""},
+		"both families":       {dualStack, 2, 0, "Node a holds 203.0.113.1 and 2001:db8::2."},
+		"one of two families": {dualStack, 1, 0, ""},
+		"with no endpoint":    {func(s *scene, web *corev1.Service) { s.makeLocal(web) }, 0, 0, ""},
+		"on a draining Node":  {func(s *scene, _ *corev1.Service) { s.node("a").cordon() }, 1, 0, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene()
@@ -90,16 +101,37 @@ func TestAFirstAddressCarriesItsConditionOnlyIfItIsServed(t *testing.T) {
 			if !isMove {
 				t.Fatalf("the actions are %v", actions)
 			}
-			now := *move.Addresses[0]
-			if c.attached {
-				now.InstanceID = s.instanceID("a")
+			after := slices.Clone(move.Addresses)
+			for i := range c.attached {
+				after[i] = new(*after[i])
+				after[i].InstanceID = s.instanceID("a")
 			}
-			after := []*addresses.Address{&now}
-			condition, served := move.FirstServedCondition(0, after, move.Status(0, after, false))
-			if served != c.want || (served && condition.Message != "Node a holds 203.0.113.1.") {
+			condition, served := move.FirstServedCondition(0, after, move.Status(0, after, false), epoch.Add(c.took))
+			if served != (c.want != "") || (served && condition.Message != c.want) {
 				t.Errorf("served is %t, with the condition %+v", served, condition)
 			}
 		})
+	}
+}
+
+func TestOnlyAWorkingAddressMakesTheNextPassUrgent(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*scene, *corev1.Service)
+		want   bool
+	}{
+		"at rest":         {func(*scene, *corev1.Service) {}, false},
+		"a new Service":   {func(s *scene, _ *corev1.Service) { s.service("new", 80); s.floatingIP(marked("service=shop/new"), "") }, false},
+		"a failover":      {func(s *scene, _ *corev1.Service) { s.node("a").notReady() }, true},
+		"a planned move":  {func(s *scene, _ *corev1.Service) { s.node("a").cordon() }, true},
+		"a reserved port": {func(_ *scene, web *corev1.Service) { web.Spec.Ports[0].Port = 22 }, true},
+	} {
+		s := newScene()
+		s.nodes("a", "b")
+		web, _ := s.served("web", 443, "a")
+		c.change(s, web)
+		if got := Plan(s.snapshot(epoch), Memory{}, epoch).Urgent; got != c.want {
+			t.Errorf("%s: urgent is %t", name, got)
+		}
 	}
 }
 
