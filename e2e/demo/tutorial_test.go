@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -42,6 +43,10 @@ func (s step) onlyLooks() bool {
 
 // startPlayground returns once the playground says that it is ready. Clean-up presses Ctrl-C.
 func startPlayground(t *testing.T, root string) {
+	// A playground that the developer has running keeps its settings.
+	if theirs, err := os.ReadFile(filepath.Join(root, settingsFile)); err == nil {
+		t.Cleanup(func() { harness.Must(t, os.WriteFile(filepath.Join(root, settingsFile), theirs, 0o600)) })
+	}
 	playground := exec.CommandContext(context.Background(), "make", "playground")
 	playground.Dir, playground.SysProcAttr = root, &syscall.SysProcAttr{Setpgid: true}
 	stdout, err := playground.StdoutPipe()
