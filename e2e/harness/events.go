@@ -36,7 +36,10 @@ func (e *Env) events(kind, namespace, name string) Events {
 	selector := fields.Set{"involvedObject.kind": kind, "involvedObject.name": name}
 	list, err := e.Kube.CoreV1().Events(namespace).List(e.T.Context(), metav1.ListOptions{FieldSelector: selector.String()})
 	Must(e.T, err)
-	return list.Items
+	// The API server's own check of cluster IPs and node ports can race with a new Service, and warn on it.
+	return slices.DeleteFunc(list.Items, func(event corev1.Event) bool {
+		return strings.HasSuffix(event.ReportingController, "allocator-repair-controller")
+	})
 }
 
 // NodeEvents returns a Node's events.
