@@ -17,6 +17,8 @@ for file in /bin/sh $(ldd /bin/sh "$(go env GOROOT)/bin/go" 2>/dev/null | grep -
 done
 mkdir -m 1777 "$root/tmp"
 buildah config --env PATH=/usr/local/go/bin:/bin --env GOTOOLCHAIN=local "$builder"
+# Debian's buildah looks for the builder under the target's architecture, so a cross build labels it so. Its programs are still the host's.
+buildah config --arch "${cross_arch:-$(go env GOHOSTARCH)}" "$builder"
 buildah commit --quiet --rm "$builder" localhost/builder
 
 # build ARCHIVE IMAGE [FLAG...]

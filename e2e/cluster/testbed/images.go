@@ -28,7 +28,7 @@ var (
 func BuildImage(t *testing.T, source, platform string) string {
 	t.Helper()
 	dir := t.TempDir()
-	runScript(t, builderScript+`build image localhost/oxide-ccm:cross --platform "$3"`, source, dir, platform)
+	runScript(t, "cross_arch=${3#*/}\n"+builderScript+`build image localhost/oxide-ccm:cross --platform "$3"`, source, dir, platform)
 	return filepath.Join(dir, "image.tar")
 }
 
