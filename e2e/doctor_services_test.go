@@ -9,6 +9,7 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/e2e/harness"
 	"github.com/oxideccm/oxide-ccm/e2e/sim"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
 )
 
 // doctorService creates a Service as upstream leaves it, with annotations under our prefix given as key, value.
@@ -147,4 +148,30 @@ func TestDoctorForetellsAMigration(t *testing.T) {
 	expectEqual(t, "the address that moved", moved.Name, "kubernetes-default-second")
 	s.WaitServiceEvent("ssh", "PortReserved")
 	s.WaitServiceEvent("twin-1", "AddressNotInherited")
+}
+
+func TestDoctorJudgesAServiceAlikeWithAndWithoutALeader(t *testing.T) {
+	t.Parallel()
+	options := harness.CCMOptions{Config: "clusterID: blue"}
+	s := newSite(t, options.Config, "a")
+	s.whileDown(func() {
+		twin, mark := s.CreateInstance(sim.InstanceSpec{Name: "twin"}), "[oxide-ccm/v1 cluster=blue service=default/copied]"
+		s.addFloatingIP(sim.FloatingIPSpec{Name: "theirs", Description: mark, Instance: twin.Name})
+	})
+	s.create("copied", 80)
+	s.create("picky", 443, "node-selector=role=edge")
+	s.waitCondition("copied", kube.ServingCondition, metav1.ConditionFalse, "ClusterIDShared")
+	s.waitCondition("picky", kube.ServingCondition, metav1.ConditionFalse, "NoEligibleNode")
+	check := func() {
+		t.Helper()
+		report := diagnoseLive(t, s.Env, options)
+		expectFindings(t, report, "services", "fail ClusterIDShared default/copied", "fail NoEligibleNode default/picky")
+		for _, f := range report.Findings {
+			if f.Reason == "NoEligibleNode" {
+				expectEqual(t, "the remedy", f.Remedy, "Add a Node that suits the Service. Or label a Node to match.")
+			}
+		}
+	}
+	check()
+	s.whileDown(check)
 }

@@ -84,9 +84,7 @@ func fromWarning(subject string, warning reasons.Warning) Finding {
 	if warning.Reason.Severity == reasons.Fail {
 		status = Fail
 	}
-	return Finding{
-		Status: status, Subject: subject, Reason: warning.Reason.Name, Message: warning.Particulars(), Remedy: warning.Reason.PlainRemedy(),
-	}
+	return Finding{Status: status, Subject: subject, Reason: warning.Reason.Name, Message: warning.Particulars(), Remedy: warning.Remedy()}
 }
 
 // firstFew lists the first few of the names.

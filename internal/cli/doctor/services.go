@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/address"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
@@ -27,7 +28,7 @@ func (s *session) snapshot(ctx context.Context) (plan.Snapshot, error) {
 	snapshot := plan.Snapshot{
 		Settings: s.cfg.LoadBalancer, ControlPlaneIP: s.cfg.ControlPlane.FloatingIP, ClusterID: s.cfg.ClusterID,
 		Nodes: s.machines(), Services: c.services, HostPortPods: c.hostPortPods,
-		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{},
+		EndpointSlices: map[types.NamespacedName][]*discoveryv1.EndpointSlice{}, Strangers: sets.New[string](),
 	}
 	for _, slice := range c.slices {
 		service := request.ServiceOf(slice)
@@ -40,6 +41,11 @@ func (s *session) snapshot(ctx context.Context) (plan.Snapshot, error) {
 	}
 	snapshot.Addresses, err = addresses.ReadAll(ctx)
 	maps.Copy(snapshot.Addresses.Pools, s.pools)
+	for _, a := range snapshot.Addresses.All() {
+		if s.isStranger(a.InstanceID) {
+			snapshot.Strangers.Insert(a.InstanceID)
+		}
+	}
 	return snapshot, err
 }
 
@@ -80,8 +86,8 @@ func fromCondition(service *corev1.Service) Finding {
 	}
 	finding := warn(condition.Reason, "%s", condition.Message).withRemedy("Read the Service's events.")
 	for _, reason := range reasons.All() {
-		if detail, is := strings.CutSuffix(condition.Message, ". "+reason.PlainRemedy()); is && reason.Name == condition.Reason {
-			finding = fromWarning("", reasons.Warning{Reason: reason, Detail: detail})
+		if detail, rest, is := strings.Cut(condition.Message, ". "+reason.PlainRemedy()); is && reason.Name == condition.Reason {
+			finding = fromWarning("", reasons.Warning{Reason: reason, Detail: detail, Alternatives: strings.TrimSpace(rest)})
 		}
 	}
 	if state == plan.Down {
