@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -174,4 +175,15 @@ func TestDoctorJudgesAServiceAlikeWithAndWithoutALeader(t *testing.T) {
 	}
 	check()
 	s.whileDown(check)
+}
+
+func TestStatusShowsAServiceThatWaitsForItsRelease(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "", "a")
+	address := s.serve("web", 443)
+	s.whileDown(func() {
+		s.DeleteService("web")
+		status := strings.Join(strings.Fields(s.RunStatus(harness.CCMOptions{}).Output), " ")
+		expectText(t, "status", status, "default/web deleting "+address.IP+" a")
+	})
 }

@@ -13,6 +13,7 @@ import (
 	nodeplan "github.com/oxideccm/oxide-ccm/internal/node/initialize/plan"
 	"github.com/oxideccm/oxide-ccm/internal/report/reasons"
 	"github.com/oxideccm/oxide-ccm/internal/service/plan"
+	"github.com/oxideccm/oxide-ccm/internal/service/request"
 )
 
 // Overview is what the status subcommand prints: the state of each Node and LoadBalancer Service.
@@ -45,7 +46,7 @@ type NodeOverview struct {
 type ServiceOverview struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	// State is served, degraded, down, pending or unknown.
+	// State is served, degraded, down, pending, deleting or unknown.
 	State     plan.State `json:"state"`
 	Reason    string     `json:"reason,omitempty"`
 	Message   string     `json:"message,omitempty"`
@@ -120,7 +121,7 @@ func (s *session) nodeOverview(snapshot nodeplan.Snapshot) NodeOverview {
 
 func (s *session) serviceOverviews(findings []Finding) (all []ServiceOverview) {
 	forecasts, nodeOf := map[string]plan.Forecast{}, map[string]string{}
-	for _, f := range s.outlook.Services {
+	for _, f := range slices.Concat(s.outlook.Services, s.outlook.Deleting) {
 		forecasts[nameOf(f.Service)] = f
 	}
 	for _, node := range s.forecasts {
@@ -128,11 +129,11 @@ func (s *session) serviceOverviews(findings []Finding) (all []ServiceOverview) {
 	}
 	delete(nodeOf, "")
 
-	for _, service := range s.cluster().served() {
+	for _, service := range s.cluster().services {
 		o := ServiceOverview{Namespace: service.Namespace, Name: service.Name, State: plan.Unknown, Addresses: []string{}, Holders: []string{}}
 		f, known := forecasts[nameOf(service)]
-		if !known && s.held != nil {
-			// Under loadBalancer.requireClass it is another controller's.
+		if !known && (s.held != nil || !request.NeedsLoadBalancer(service)) {
+			// Only the plan can tell whose it is under loadBalancer.requireClass.
 			continue
 		}
 		for _, a := range f.Addresses {
@@ -142,6 +143,8 @@ func (s *session) serviceOverviews(findings []Finding) (all []ServiceOverview) {
 			}
 		}
 		switch {
+		case f.State == plan.Deleting:
+			o.State = f.State
 		// If Oxide cannot be read from here, the leader may be blind too, so believe its condition only if that reports a fault.
 		case s.conditionStands(service, f.State) && (known || plan.StateIn(service) != plan.Served):
 			recorded := fromCondition(service)
@@ -150,7 +153,7 @@ func (s *session) serviceOverviews(findings []Finding) (all []ServiceOverview) {
 			o.State, o.Reason, o.Message = f.State, f.Cause.Reason.Name, f.Cause.Detail
 		}
 		var problem Finding
-		if len(o.Holders) > 0 {
+		if len(o.Holders) > 0 && o.State != plan.Deleting {
 			o.Firewall, problem = s.firewallOverview(service, findings)
 			o.Standby = map[bool]string{true: "yes", false: "no"}[len(f.NoStandby) == 0]
 		}

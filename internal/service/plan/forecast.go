@@ -29,8 +29,9 @@ type Forecast struct {
 
 // Outlook is what the controller would make of the cluster.
 type Outlook struct {
-	Services []Forecast
-	Unused   []UnusedAddress
+	// Services are the live ones, and Deleting those that wait for their addresses to be released.
+	Services, Deleting []Forecast
+	Unused             []UnusedAddress
 	// Unclaimed are the addresses of Oxide's own CCM that are in no Service's status.
 	Unclaimed []oxideapi.Address
 }
@@ -46,6 +47,13 @@ func Preview(snapshot Snapshot, now time.Time) (outlook Outlook) {
 	found := merge(ofRequests, ofAddresses, ofPlacement)
 	for _, g := range matched {
 		outlook.Services = append(outlook.Services, c.forecast(g, inherited, found)...)
+	}
+	for _, s := range c.deleting {
+		f := Forecast{ServiceResult: ServiceResult{Service: s.Service, State: Deleting}}
+		for _, a := range s.published.addresses {
+			f.Addresses = append(f.Addresses, a.Address)
+		}
+		outlook.Deleting = append(outlook.Deleting, f)
 	}
 	_, outlook.Unused = c.findReleases(matched, promised, nil)
 	for _, a := range c.Addresses.All() {
