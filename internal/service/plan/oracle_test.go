@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/oxideccm/oxide-ccm/internal/address"
 	oxideapi "github.com/oxideccm/oxide-ccm/internal/oxide/api"
 	"github.com/oxideccm/oxide-ccm/internal/oxide/ownership"
 	"github.com/oxideccm/oxide-ccm/internal/service/placement"
@@ -262,7 +263,12 @@ func (m *model) checkAttach(a *oxideapi.Address, target *machine) {
 func (m *model) checkGranted(s *corev1.Service, entries Ingress) {
 	for _, a := range m.addresses {
 		gains := !publishesIP(s, a) && slices.ContainsFunc(entries, func(e corev1.LoadBalancerIngress) bool { return e.IP == a.IP.String() })
-		if gains && !m.mayUse(s, a) && !m.shown.Has(string(s.UID)+a.ID) {
+		// One that was allocated before its pool was forbidden counts as published while a sibling from that pool is.
+		siblingShown := slices.ContainsFunc(m.addresses, func(other *oxideapi.Address) bool {
+			own, theirs := address.New(clusterID, *a).Mark, address.New(clusterID, *other).Mark
+			return publishesIP(s, other) && other.PoolID == a.PoolID && own.Owner == theirs.Owner && own.Index != theirs.Index
+		})
+		if gains && !m.mayUse(s, a) && !m.shown.Has(string(s.UID)+a.ID) && !siblingShown {
 			m.failf("%s is given %s, which it may not have", s.Name, a.IP)
 		}
 	}
