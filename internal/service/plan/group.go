@@ -101,11 +101,15 @@ func (c *cluster) admit(g *serviceGroup, services []*service, found warnings) (r
 			g.members = append(g.members, s)
 			continue
 		}
-		refused = append(refused, &serviceGroup{
-			owner: s.unsharedOwner(), families: oxideapi.BothFamilies, members: []*service{s}, lead: s, refused: true, lookups: verdict.lookups,
-		})
+		alone := groupOfOne(s)
+		alone.refused, alone.lookups = true, verdict.lookups
+		refused = append(refused, alone)
 	}
 	return refused
+}
+
+func groupOfOne(s *service) *serviceGroup {
+	return &serviceGroup{owner: s.unsharedOwner(), families: oxideapi.BothFamilies, members: []*service{s}, lead: s}
 }
 
 func (s *service) warnOfRequest(found warnings) {

@@ -4,9 +4,7 @@ import (
 	"slices"
 
 	"github.com/oxideccm/oxide-ccm/internal/address"
-	oxideapi "github.com/oxideccm/oxide-ccm/internal/oxide/api"
 	"github.com/oxideccm/oxide-ccm/internal/service/placement"
-	"github.com/oxideccm/oxide-ccm/internal/service/port"
 )
 
 // withdrawals are the entries that must leave each Service's status at once.
@@ -15,13 +13,16 @@ type withdrawals map[*service][]listing
 // placeSlots gives each slot its decision.
 func (c *cluster) placeSlots(groups []*matchedGroup, memory Memory) (withdrawals, warnings) {
 	var slots []*slot
-	leftovers, found := c.leftoversOf(c.deleting, nil), warnings{}
 	for _, g := range groups {
-		c.shareOutListings(g, memory)
-		slots, leftovers = append(slots, g.slots...), append(leftovers, c.leftoversOf(g.members, g.slots)...)
+		slots = append(slots, c.shareOutListings(g, memory)...)
 	}
-	withdrawn := c.runPlacement(slots, leftovers, memory)
-
+	// kube-proxy serves a deleted Service until its status is cleared, so its ports are placed too.
+	all := slices.Clip(slots)
+	for _, s := range c.deleting {
+		all = append(all, c.shareOutListings(&matchedGroup{serviceGroup: groupOfOne(s)}, memory)...)
+	}
+	c.runPlacement(all, memory)
+	found := warnings{}
 	// If a replacement address fits on no Node, keep the old one and place again.
 	revised := false
 	for _, sl := range slots {
@@ -32,7 +33,7 @@ func (c *cluster) placeSlots(groups []*matchedGroup, memory Memory) (withdrawals
 		}
 	}
 	if revised {
-		withdrawn = c.runPlacement(slots, leftovers, memory)
+		c.runPlacement(all, memory)
 	}
 	for _, sl := range slots {
 		c.warnOfPlacement(sl, found)
@@ -42,6 +43,14 @@ func (c *cluster) placeSlots(groups []*matchedGroup, memory Memory) (withdrawals
 	}
 	for _, g := range groups {
 		c.warnMembers(g, found)
+	}
+	withdrawn := withdrawals{}
+	for _, sl := range all {
+		for _, node := range sl.decision.WithdrawFrom {
+			for _, s := range sl.group.members {
+				withdrawn[s] = append(withdrawn[s], listing{node, sl.Family})
+			}
+		}
 	}
 	return withdrawn, found
 }
@@ -57,7 +66,8 @@ func (c *cluster) newAddressFitsNowhere(sl *slot) bool {
 }
 
 // shareOutListings gives each Node that the statuses list to one slot, since an entry does not say which address it is for.
-func (c *cluster) shareOutListings(g *matchedGroup, memory Memory) {
+// It returns the group's slots, with an empty one for a family that is listed and has none.
+func (c *cluster) shareOutListings(g *matchedGroup, memory Memory) []*slot {
 	for _, s := range g.members {
 		for _, on := range s.published.listings() {
 			claim := func(sl *slot) int {
@@ -75,67 +85,25 @@ func (c *cluster) shareOutListings(g *matchedGroup, memory Memory) {
 				}
 				return 1
 			}
-			if len(g.slots) == 0 {
-				return
+			if !g.anySlot(func(sl *slot) bool { return sl.Family == on.family }) {
+				g.slotAt(SlotKey{Family: on.family})
 			}
-			if sl := slices.MaxFunc(g.slots, func(a, b *slot) int { return claim(a) - claim(b) }); sl.Family == on.family {
-				if sl.listed == nil {
-					sl.listed = map[string]port.Set{}
-				}
-				sl.listed[on.node] = sl.listed[on.node].Union(s.published.listed[on])
-			}
+			sl := slices.MaxFunc(g.slots, func(a, b *slot) int { return claim(a) - claim(b) })
+			sl.listed[on.node] = sl.listed[on.node].Union(s.published.listed[on])
 		}
 	}
+	return g.slots
 }
 
-// leftover is the Nodes that a Service's status lists in a family for which it has no slot, as when it is being deleted.
-// kube-proxy serves it there until that changes, so nothing else may take its ports, and it may take no new ones.
-type leftover struct {
-	service *service
-	placement.Slot
-}
-
-func (c *cluster) leftoversOf(services []*service, slots []*slot) (found []leftover) {
-	for _, family := range []oxideapi.Family{oxideapi.IPv4, oxideapi.IPv6} {
-		if slices.ContainsFunc(slots, func(sl *slot) bool { return sl.Family == family }) {
-			continue
-		}
-		for _, s := range services {
-			if listed := s.published.listedIn(family); len(listed) > 0 {
-				found = append(found, leftover{s, placement.Slot{
-					Owner: s.unsharedOwner().String(), Family: family, Leaving: true,
-					Ports: s.request.Ports, ReservedPort: c.reservedPortOf(s), Listed: listed,
-				}})
-			}
-		}
-	}
-	return found
-}
-
-func (c *cluster) runPlacement(slots []*slot, leftovers []leftover, memory Memory) withdrawals {
-	input, placed := make([]placement.Slot, 0, len(slots)+len(leftovers)), map[*address.Address]bool{}
-	for _, sl := range slots {
-		p := c.placementSlot(sl)
+func (c *cluster) runPlacement(slots []*slot, memory Memory) {
+	input, placed := make([]placement.Slot, len(slots)), map[*address.Address]bool{}
+	for i, sl := range slots {
 		move, _ := memory.moveOf(sl)
-		p.MovingFrom, p.MovingTo = move.from, c.Jobs[sl.job(MoveJob)].Target
-		input, placed[sl.current] = append(input, p), !p.Leaving
+		input[i] = c.placementSlot(sl)
+		input[i].MovingFrom, input[i].MovingTo = move.from, c.Jobs[sl.job(MoveJob)].Target
+		placed[sl.current] = !input[i].Leaving
 	}
-	for _, l := range leftovers {
-		input = append(input, l.Slot)
-	}
-	withdrawn := withdrawals{}
 	for i, decision := range placement.Place(c.placementNodes(placed), input, c.now) {
-		var services []*service
-		if i < len(slots) {
-			slots[i].decision, services = decision, slots[i].group.members
-		} else {
-			services = []*service{leftovers[i-len(slots)].service}
-		}
-		for _, node := range decision.WithdrawFrom {
-			for _, s := range services {
-				withdrawn[s] = append(withdrawn[s], listing{node, input[i].Family})
-			}
-		}
+		slots[i].decision = decision
 	}
-	return withdrawn
 }

@@ -75,20 +75,6 @@ func (p publishedStatus) listings() []listing {
 	})
 }
 
-// listedIn returns what is listed in one family, by Node.
-func (p publishedStatus) listedIn(family oxideapi.Family) (nodes map[string]port.Set) {
-	for on, ports := range p.listed {
-		if on.family != family {
-			continue
-		}
-		if nodes == nil {
-			nodes = map[string]port.Set{}
-		}
-		nodes[on.node] = ports
-	}
-	return nodes
-}
-
 // families are those of all the entries that lead somewhere.
 func (p publishedStatus) families() (families oxideapi.Family) {
 	for _, a := range p.addresses {

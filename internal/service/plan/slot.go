@@ -51,7 +51,7 @@ func (g *matchedGroup) slotAt(key SlotKey) *slot {
 	if i := slices.IndexFunc(g.slots, func(sl *slot) bool { return sl.SlotKey == key }); i >= 0 {
 		return g.slots[i]
 	}
-	sl := &slot{SlotKey: key, group: g}
+	sl := &slot{SlotKey: key, group: g, listed: map[string]port.Set{}}
 	sl.users = slices.DeleteFunc(slices.Clone(g.members), func(s *service) bool { return !sl.serves(s) })
 	g.slots = append(g.slots, sl)
 	return sl
