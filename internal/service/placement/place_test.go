@@ -41,7 +41,7 @@ func fault(reason Reason) func(*Node) { return func(n *Node) { n.Fault = reason 
 func slot(owner, holder string, ports port.Set, edits ...func(*Slot)) Slot {
 	s := Slot{
 		Owner: owner, Namespace: owner, Family: oxideapi.IPv4, NAT: true, Public: true, Ports: ports,
-		On: holder, Dark: holder == "", Published: holder != "",
+		On: holder, Dark: holder == "", Published: holder != "", Shown: holder != "",
 	}
 	if holder != "" {
 		s.Attached, s.Listed = []string{holder}, map[string]port.Set{holder: ports}
@@ -283,7 +283,10 @@ func TestWhatTheHolderHadTooBlocksNoMove(t *testing.T) {
 		"a public address joins a private one that is exposed anyway": {
 			[]Node{node("a", ephemeral), node("b", ephemeral, fault(Draining))}, []Slot{db, slot("web", "b", tcp(443))},
 			[]string{"a/private_beside_public no better", "a/draining"}},
-		"but exposes no other": {
+		"though a Service's new address does not": {
+			[]Node{node("a", ephemeral)}, []Slot{db, slot("web", "", tcp(443), func(s *Slot) { s.Published = true })},
+			[]string{"a/private_beside_public no better", "/ no better"}},
+		"and none exposes another": {
 			[]Node{node("a", down), node("b")}, []Slot{slot("web", "a", tcp(443)), db, slot("safe", "b", tcp(5432), private)},
 			[]string{"a/instance_down no better", "a/instance_down no better", "b/"}},
 	}.check(t)

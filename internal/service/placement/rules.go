@@ -162,7 +162,7 @@ func (s *slotState) against(other *slotState, node *nodeState, needsPorts bool) 
 	case s.Public && other.Private && s.On != node.Name:
 		// Of the two on one Node, it is the private one that leaves.
 		leaveTogether := s.On != "" && other.On == s.On && s.nodes[0].Fault != ""
-		return mix.excusedIf(s.Published && other.exposed && (other.On == node.Name || leaveTogether), besideExposed)
+		return mix.excusedIf(s.Shown && other.exposed && (other.On == node.Name || leaveTogether), besideExposed)
 	}
 	return verdict{}
 }
