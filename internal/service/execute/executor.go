@@ -33,7 +33,6 @@ type Executor struct {
 	Dependencies
 	jobs
 	services     *ServiceCache
-	ports        portGuard
 	claiming     sync.Mutex
 	upkeepWrites *semaphore.Weighted
 	lastWrites   *utilcache.Expiring
@@ -42,7 +41,7 @@ type Executor struct {
 // New returns an Executor that sends wake whenever a job ends.
 func New(d Dependencies, services *ServiceCache, wake kube.Signal) *Executor {
 	return &Executor{
-		Dependencies: d, services: services, ports: portGuard{servicesAt: services.withStatusIP},
+		Dependencies: d, services: services,
 		jobs:         jobs{wake: wake, backoff: kube.NewBackoff[plan.JobKey](), byKey: map[plan.JobKey]plan.Job{}},
 		upkeepWrites: semaphore.NewWeighted(int64(max(1, d.ConcurrentSyncs))), lastWrites: utilcache.NewExpiring(),
 	}

@@ -45,8 +45,7 @@ func (j *jobs) end(key plan.JobKey, err error) {
 		j.forget(key)
 		return
 	}
-	job := j.byKey[key]
-	job.Running, job.Target, job.RetryAt = false, "", time.Now().Add(j.backoff.When(key))
+	job := plan.Job{Intent: j.byKey[key].Intent, Err: j.byKey[key].Err, RetryAt: time.Now().Add(j.backoff.When(key))}
 	if worthReporting(err) {
 		job.Err = err
 		klog.ErrorS(err, "Will retry", "job", key.Kind, "owner", key.Owner, "slot", key.Slot, "subject", key.Subject)

@@ -2,7 +2,6 @@ package execute
 
 import (
 	"maps"
-	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,12 +11,8 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/service/request"
 )
 
-const (
-	// oursIndex files the Services that matter to us under its own name, so that a pass need not look at the rest.
-	oursIndex = "oxide-load-balancer"
-	// statusIPIndex files them under each address in their status.
-	statusIPIndex = "oxide-status-ip"
-)
+// oursIndex files the Services that matter to us under its own name, so that a pass need not look at the rest.
+const oursIndex = "oxide-load-balancer"
 
 // ServiceCache is the informer's view of our Services, with our own writes that it has yet to show.
 // Without those, the pass after a status write would see the old status, and give its ports to another Service.
@@ -38,42 +33,20 @@ func NewServiceCache(informer cache.TypedSharedIndexInformer[*corev1.Service]) (
 			}
 			return nil, nil
 		},
-		statusIPIndex: func(service *corev1.Service) ([]string, error) { return statusIPs(service), nil },
 	})
 	return &ServiceCache{informer: informer.GetTypedIndexer(), replies: map[cache.ObjectName]*corev1.Service{}}, err
 }
 
-func statusIPs(service *corev1.Service) (ips []string) {
-	for _, entry := range service.Status.LoadBalancer.Ingress {
-		ips = append(ips, entry.IP)
-	}
-	return ips
-}
-
-// List returns the latest known version of each Service that matters to us.
+// List returns the latest known version of each Service that matters to us. It drops the replies that the informer has caught up with.
 func (c *ServiceCache) List() []*corev1.Service {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.lookUp(oursIndex, oursIndex)
-}
-
-// withStatusIP returns the latest known version of each Service that has the address in its status. It may return others too.
-func (c *ServiceCache) withStatusIP(ip string) []*corev1.Service {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	services := c.lookUp(statusIPIndex, ip)
-	// The index lacks an address that a reply has only just given.
-	return slices.AppendSeq(services, maps.Values(c.replies))
-}
-
-// lookUp also drops the replies that the informer has caught up with.
-func (c *ServiceCache) lookUp(index, value string) []*corev1.Service {
 	maps.DeleteFunc(c.replies, func(name cache.ObjectName, reply *corev1.Service) bool {
 		informed := c.informed(name)
 		return informed == nil || newer(informed, reply) == informed
 	})
 	// The only error is that of an unknown index.
-	services, _ := c.informer.ByTypedIndex(index, value)
+	services, _ := c.informer.ByTypedIndex(oursIndex, oursIndex)
 	for i, service := range services {
 		services[i] = newer(service, c.replies[cache.MetaObjectToName(service)])
 	}

@@ -1,7 +1,6 @@
 package execute
 
 import (
-	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +10,7 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/service/plan"
 )
 
-func TestAServiceIsFoundAtAnAddressBeforeTheInformerShowsIt(t *testing.T) {
+func TestOurWriteIsSeenBeforeTheInformerShowsIt(t *testing.T) {
 	informer := coreinformers.NewTypedServiceInformer(nil, metav1.NamespaceAll, 0, nil)
 	services, err := NewServiceCache(informer)
 	if err != nil {
@@ -27,21 +26,19 @@ func TestAServiceIsFoundAtAnAddressBeforeTheInformerShowsIt(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	expect := func(when, ip string, want bool) {
+	expect := func(when, ip string) {
 		t.Helper()
-		if got := slices.ContainsFunc(services.withStatusIP(ip),
-			func(s *corev1.Service) bool { return slices.Contains(statusIPs(s), ip) }); got != want {
-			t.Errorf("%s: found at %s is %t", when, ip, got)
+		if listed := services.List(); len(listed) != 1 || listed[0].Status.LoadBalancer.Ingress[0].IP != ip {
+			t.Errorf("%s: got %v, want the status %s", when, listed, ip)
 		}
 	}
 
 	inform(version("9", "172.30.0.5"))
 	services.saw(version("11", "172.30.0.6"))
 	services.saw(version("10", "172.30.0.5"))
-	expect("after our write", "172.30.0.6", true)
-	expect("after our write", "172.30.0.5", false)
+	expect("after our write", "172.30.0.6")
 	inform(version("11", "172.30.0.6"))
-	expect("once the informer shows it", "172.30.0.6", true)
+	expect("once the informer shows it", "172.30.0.6")
 	if len(services.replies) > 0 {
 		t.Error("the reply is still kept")
 	}

@@ -71,11 +71,6 @@ func (e *Executor) writeStatus(ctx context.Context, w plan.WriteService) error {
 	if err := kube.InParallel(w.Attached, func(a *address.Address) error { return e.Mover.ConfirmAttached(ctx, a) }); err != nil {
 		return err
 	}
-	release, err := e.ports.reserve(w.Service, *w.Ingress)
-	if err != nil {
-		return err
-	}
-	defer release()
 	// The address may be on its way already, so a shutdown must not keep the status from following.
 	return e.write(context.WithoutCancel(ctx), w.Service, w.ServicePatch)
 }

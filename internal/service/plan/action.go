@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/oxideccm/oxide-ccm/internal/address"
 	oxideapi "github.com/oxideccm/oxide-ccm/internal/oxide/api"
@@ -54,8 +55,10 @@ type Job struct {
 	Running bool
 	// Intent is that of the Action that it runs, or last ran.
 	Intent string
-	// Target is the Node to which a running Move takes its address. Nothing else may have its ports there meanwhile.
-	Target string
+	// Target is the Node to which a running Move takes its address, and Ingress is what a running write puts in a status.
+	// No later pass can call a job back, so nothing else may have the ports that it is giving out.
+	Target  string
+	Ingress Ingress
 	// Err is the last error that is worth reporting. A try that only lost a race leaves it as it was.
 	Err error
 	// RetryAt is when its back-off ends.
@@ -68,8 +71,11 @@ func (j Job) Start(action Action) Job {
 	if started.Intent == j.Intent {
 		started.Err = j.Err
 	}
-	if move, is := action.(Move); is {
-		started.Target = move.Node
+	switch action := action.(type) {
+	case Move:
+		started.Target = action.Node
+	case WriteService:
+		started.Ingress = ptr.Deref(action.Ingress, nil)
 	}
 	return started
 }

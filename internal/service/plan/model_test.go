@@ -165,6 +165,10 @@ func (m *model) stepsOf(action Action) (steps []func() error) {
 	case Move:
 		steps = m.moveSteps(action, plannedAt)
 	case WriteService:
+		if m.faulty && m.IntN(3) == 0 {
+			// A slow write lands after other plans have been made, and other writes.
+			steps = slices.Repeat([]func() error{func() error { return nil }}, 4)
+		}
 		steps = append(steps, func() error { return m.writeService(action, plannedAt) })
 	case Release:
 		steps = append(steps, func() error { return m.release(action) })
@@ -219,10 +223,6 @@ func (m *model) writeStatus(service *corev1.Service, entries Ingress, plannedAt 
 		return service, nil
 	}
 	if conflict := m.portConflict(service, entries); conflict != "" {
-		if plannedAt != m.changes {
-			// The plan could not know. This is what the executor's port guard is for.
-			return nil, errRace
-		}
 		m.failf("%s", conflict)
 	}
 	m.logf("status of %s is %s", service.Name, m.describeStatus(entries))

@@ -254,7 +254,14 @@ func (m *model) checkAttach(a *oxideapi.Address, target *machine) {
 	if rules.HasAny(placement.InstanceDown, placement.NotReady, placement.Excluded, placement.Selector, placement.NoFamily) {
 		m.failf("%s is attached to %s, against the rules %v", a.IP, target.node.Name, sets.List(rules))
 	}
-	if rules.Has(placement.PrivateBesidePublic) && !stays && m.lastHolder[a.ID] == "" {
+	// No client knows an address that was replaced during its first attach, and it is released at once.
+	besideStray := slices.ContainsFunc(m.addresses, func(stray *oxideapi.Address) bool {
+		replaced := slices.ContainsFunc(m.addresses, func(next *oxideapi.Address) bool {
+			return next.IP.IsPrivate() != stray.IP.IsPrivate() && ownerIn(next) == ownerIn(stray) && m.needOf(next).replaces(stray)
+		})
+		return replaced && stray.InstanceID == target.instance.Id && len(m.needOf(stray).users) == 0
+	})
+	if rules.Has(placement.PrivateBesidePublic) && !stays && m.lastHolder[a.ID] == "" && !besideStray {
 		m.failf("%s, which has never been attached, is mixed with the other kind on %s", a.IP, target.node.Name)
 	}
 }

@@ -69,7 +69,7 @@ func (c *cluster) newAddressFitsNowhere(sl *slot) bool {
 // It returns the group's slots, with an empty one for a family that is listed and has none.
 func (c *cluster) shareOutListings(g *matchedGroup, memory Memory) []*slot {
 	for _, s := range g.members {
-		for _, on := range s.published.listings() {
+		for _, on := range s.claimed.listings() {
 			claim := func(sl *slot) int {
 				_, has := sl.listed[on.node]
 				move, _ := memory.moveOf(sl)
@@ -89,7 +89,7 @@ func (c *cluster) shareOutListings(g *matchedGroup, memory Memory) []*slot {
 				g.slotAt(SlotKey{Family: on.family})
 			}
 			sl := slices.MaxFunc(g.slots, func(a, b *slot) int { return claim(a) - claim(b) })
-			sl.listed[on.node] = sl.listed[on.node].Union(s.published.listed[on])
+			sl.listed[on.node] = sl.listed[on.node].Union(s.claimed.listed[on])
 		}
 	}
 	return g.slots

@@ -6,8 +6,6 @@ import (
 	"net/netip"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/oxideccm/oxide-ccm/internal/address"
 	oxideapi "github.com/oxideccm/oxide-ccm/internal/oxide/api"
 	"github.com/oxideccm/oxide-ccm/internal/service/port"
@@ -33,10 +31,10 @@ type listing struct {
 	family oxideapi.Family
 }
 
-func (c *cluster) readStatus(service *corev1.Service) publishedStatus {
+func (c *cluster) readStatus(entries Ingress) publishedStatus {
 	p := publishedStatus{listed: map[listing]port.Set{}}
 	var seen oxideapi.Family
-	for _, entry := range service.Status.LoadBalancer.Ingress {
+	for _, entry := range entries {
 		ip, err := netip.ParseAddr(entry.IP)
 		if err != nil {
 			continue
@@ -50,7 +48,8 @@ func (c *cluster) readStatus(service *corev1.Service) publishedStatus {
 				p.addresses = append(p.addresses, a)
 			}
 		case n != nil:
-			p.listed[listing{n.Name, family}] = ports
+			on := listing{n.Name, family}
+			p.listed[on] = p.listed[on].Union(ports)
 		case seen&family == 0 || len(ports) == 0:
 			// A later entry that has ports is the private address of a deleted Node.
 			p.lostIPs = append(p.lostIPs, ip)

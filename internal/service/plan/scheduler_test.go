@@ -69,6 +69,20 @@ func TestARunningMoveKeepsItsPortWithoutMemory(t *testing.T) {
 	l.pass(0, "old is pending, PortConflict", "web is pending")
 }
 
+func TestAWriteUnderWayKeepsThePortsThatItGivesOut(t *testing.T) {
+	l := newLoop(t)
+	l.node("a").cordon()
+	l.pass(0, "announce web on b", "web is degraded")
+
+	t.Log("web no longer wants b, but its write may yet list it")
+	l.node("a").node.Spec.Unschedulable = false
+	l.service("blog", 443)
+	l.floatingIP(marked("service=shop/blog"), "")
+	l.pass(0, "web is served", "blog is pending")
+	l.end(StatusJob, address.ErrOutdated)
+	l.pass(0, "move blog: attach 203.0.113.2 to b, status [203.0.113.2 b]", "web is served", "blog is pending")
+}
+
 func TestAStatusGainsNoNodeThatOnlyAnEarlierPassChose(t *testing.T) {
 	l := newLoop(t)
 	web := l.services[0]

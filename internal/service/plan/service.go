@@ -34,7 +34,8 @@ type service struct {
 	families oxideapi.Family
 	// endpointNodes has, under externalTrafficPolicy: Local, the Nodes with a ready endpoint of each family.
 	endpointNodes map[oxideapi.Family]sets.Set[string]
-	published     publishedStatus
+	// published is its status. claimed also has the entries of a write that is under way.
+	published, claimed publishedStatus
 }
 
 // readService returns nil for a Service that is not ours.
@@ -42,7 +43,11 @@ func (c *cluster) readService(object *corev1.Service) *service {
 	if !request.NeedsLoadBalancer(object) && !request.NeedsCleanup(object) {
 		return nil
 	}
-	s := &service{Service: object, published: c.readStatus(object)}
+	s := &service{Service: object, published: c.readStatus(object.Status.LoadBalancer.Ingress)}
+	s.claimed = s.published
+	if written := c.Jobs[JobKey{Kind: StatusJob, Owner: s.unsharedOwner()}].Ingress; len(written) > 0 {
+		s.claimed = c.readStatus(slices.Concat(object.Status.LoadBalancer.Ingress, written))
+	}
 	s.request, s.invalid = request.Parse(object)
 	if s.isLive() {
 		s.request.SharedKey = s.effectiveSharedKey()

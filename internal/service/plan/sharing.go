@@ -190,7 +190,7 @@ func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict
 			conflict: "that address is on no working Node, so the Service keeps its own for now"}
 	}
 	// If it brought a port that is taken on the holder, placement would withdraw the whole group from there.
-	for _, on := range first.published.listings() {
+	for _, on := range first.claimed.listings() {
 		if port, user := c.takerOfNewPort(s, on); port != 0 {
 			return sharerVerdict{reason: reasons.SharerWaitsForNode,
 				conflict: fmt.Sprintf("port %s is taken on its holder by %s", port, user), waitsForNode: true}
@@ -206,7 +206,7 @@ func (c *cluster) takerOfNewPort(s *service, on listing) (port.Port, ownership.O
 		return 0, ownership.Owner{}
 	}
 	for _, other := range c.live {
-		if port := newPorts.Common(other.published.listed[on].Intersection(other.request.Ports)); port != 0 && other != s {
+		if port := newPorts.Common(other.claimed.listed[on].Intersection(other.request.Ports)); port != 0 && other != s {
 			return port, other.unsharedOwner()
 		}
 	}

@@ -91,7 +91,7 @@ func (s *scheduler) scheduleStatus(g *matchedGroup, member *service) {
 	}
 	written, object := *member, *member.Service
 	object.Status.LoadBalancer.Ingress = entries
-	written.Service, written.published = &object, s.readStatus(&object)
+	written.Service, written.published = &object, s.readStatus(entries)
 	staleSince, stale := s.lastMemory.conditionStaleSince[member.UID]
 	overdue := stale && s.now.Sub(staleSince) > conditionDelay
 	if then := s.judge(g, &written, s.warnings[member.UID]); then.State == Served || (overdue && then.State != Unknown) {
