@@ -51,6 +51,8 @@ type ServicePatch struct {
 	Finalizers []string
 	// Conditions are set, or removed if they have no Status. Others' conditions stay.
 	Conditions []metav1.Condition
+	// AnyVersion applies it even if the Service has been edited since. It does not go with Conditions, which are written as a whole list.
+	AnyVersion bool
 }
 
 // timePerPort allows for the API server, which takes seconds over any write to a Service with 10,000 ports.
@@ -66,8 +68,9 @@ func ServiceTimeout(service *corev1.Service) time.Duration {
 func (p ServicePatch) Apply(ctx context.Context, client kubernetes.Interface, service *corev1.Service) (*corev1.Service, error) {
 	var body struct {
 		Metadata struct {
-			ResourceVersion string   `json:"resourceVersion"`
-			Finalizers      []string `json:"finalizers,omitzero"`
+			UID             types.UID `json:"uid,omitempty"`
+			ResourceVersion string    `json:"resourceVersion,omitempty"`
+			Finalizers      []string  `json:"finalizers,omitzero"`
 		} `json:"metadata"`
 		Status struct {
 			LoadBalancer struct {
@@ -76,8 +79,12 @@ func (p ServicePatch) Apply(ctx context.Context, client kubernetes.Interface, se
 			Conditions []metav1.Condition `json:"conditions,omitzero"`
 		} `json:"status"`
 	}
-	body.Metadata.ResourceVersion, body.Metadata.Finalizers = service.ResourceVersion, p.Finalizers
-	body.Status.LoadBalancer.Ingress = p.Ingress
+	body.Metadata.Finalizers, body.Status.LoadBalancer.Ingress = p.Finalizers, p.Ingress
+	if p.AnyVersion {
+		body.Metadata.UID = service.UID
+	} else {
+		body.Metadata.ResourceVersion = service.ResourceVersion
+	}
 	conditions := append([]metav1.Condition{}, service.Status.Conditions...)
 	for _, condition := range p.Conditions {
 		if condition.Status == "" {

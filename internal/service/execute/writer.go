@@ -2,7 +2,6 @@ package execute
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -13,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/oxideccm/oxide-ccm/internal/address"
 	"github.com/oxideccm/oxide-ccm/internal/kube"
@@ -75,40 +73,10 @@ func (e *Executor) writeStatus(ctx context.Context, w plan.WriteService) error {
 	return e.write(context.WithoutCancel(ctx), w.Service, w.ServicePatch)
 }
 
-// withdraw replaces the entries if they are still as they were read, whatever else has changed.
-func (e *Executor) withdraw(ctx context.Context, service *corev1.Service, entries plan.Ingress) error {
-	type operation struct {
-		Op    string       `json:"op"`
-		Path  string       `json:"path"`
-		Value plan.Ingress `json:"value"`
-	}
-	const path = "/status/loadBalancer/ingress"
-	data, err := json.Marshal([]operation{{"test", path, service.Status.LoadBalancer.Ingress}, {"replace", path, entries}})
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, kube.ServiceTimeout(service))
-	defer cancel()
-	written, err := e.Client.CoreV1().Services(service.Namespace).
-		Patch(ctx, service.Name, types.JSONPatchType, data, metav1.PatchOptions{}, "status")
-	switch {
-	case apierrors.IsInvalid(err):
-		// That is how the test fails.
-		e.readLive(ctx, service)
-		return address.ErrOutdated
-	case err != nil:
-		return fmt.Errorf("writing the Service: %w", err)
-	}
-	e.services.saw(written)
-	return nil
-}
-
 func (e *Executor) writeService(ctx context.Context, w plan.WriteService) error {
 	switch {
 	case w.Kind == plan.StatusJob && e.isFight(w.Service, w.Kind, kube.ServicePatch{Ingress: w.Ingress}):
 		return reasons.StatusKeepsChanging.Warningf("The status keeps changing back")
-	case w.Withdraws:
-		return e.withdraw(ctx, w.Service, *w.Ingress)
 	case w.Kind == plan.StatusJob:
 		return e.writeStatus(ctx, w)
 	case w.Kind == plan.ConditionJob && e.isFight(w.Service, w.Kind, w.ServicePatch):

@@ -62,7 +62,7 @@ func (s *scene) planUpToDetach(snapshot func() Snapshot, memory Memory, now time
 func announces(result Result, write WriteService) string {
 	var targets []string
 	for key, move := range result.Memory.moves {
-		if write.Kind == StatusJob && !write.Withdraws && move.announced != "" && key.Owner == ownerOf(write.Service) {
+		if write.Kind == StatusJob && !write.AnyVersion && move.announced != "" && key.Owner == ownerOf(write.Service) {
 			targets = append(targets, move.announced)
 		}
 	}

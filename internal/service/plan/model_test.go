@@ -184,6 +184,9 @@ func (m *model) stepsOf(action Action) (steps []func() error) {
 }
 
 func (m *model) writeService(w WriteService, plannedAt int) (err error) {
+	if i := slices.IndexFunc(m.services, func(s *corev1.Service) bool { return s.UID == w.Service.UID }); i >= 0 && w.AnyVersion {
+		w.Service = m.services[i]
+	}
 	switch {
 	case w.Kind == StatusJob:
 		_, err = m.writeStatus(w.Service, *w.Ingress, plannedAt)

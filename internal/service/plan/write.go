@@ -20,9 +20,6 @@ type WriteService struct {
 	Kind    JobKind
 	Service *corev1.Service
 	kube.ServicePatch
-	// Withdraws means that it takes only Nodes, or a closed family, out of the status. That is safe whatever the Service asks
-	// for by then, so it is done even if the Service has been edited again, and rapid edits cannot prolong a port conflict.
-	Withdraws bool
 	// Attached are the addresses that the status takes to have reached their holders.
 	Attached []*address.Address
 }
@@ -70,8 +67,9 @@ func (s *scheduler) scheduleWithdrawals(withdrawn withdrawals) {
 		}
 		if entries := s.statusAfterWithdrawal(service, withdrawn[service]); !kube.HasIngress(service.Service, entries) {
 			s.statuses[service] = entries
-			patch := kube.ServicePatch{Ingress: &entries}
-			s.reportError(s.want(WriteService{Kind: StatusJob, Service: service.Service, ServicePatch: patch, Withdraws: true}), service)
+			// This is safe whatever the Service asks for by then, so rapid edits cannot prolong the conflict either.
+			patch := kube.ServicePatch{Ingress: &entries, AnyVersion: true}
+			s.reportError(s.want(WriteService{Kind: StatusJob, Service: service.Service, ServicePatch: patch}), service)
 		}
 	}
 }
