@@ -35,15 +35,21 @@ playground: ## Leave the same running, to try things by hand (NODES=1000 for sca
 
 test: test-unit test-e2e ## Run the unit and the end-to-end tests
 
-test-unit: ## Run the unit tests with the race detector
-	go test -race $(TESTFLAGS) $$(go list ./... | grep -v '^$(MODULE)/e2e') ./e2e/chaos ./e2e/rack ./e2e/sim/...
+# These start no goroutine, so the race detector would only make their property tests ten times slower.
+SEQUENTIAL_PACKAGES = $(addprefix $(MODULE)/,deploy docs internal/node/initialize/plan internal/oxide/ownership internal/report/reasons \
+	internal/service/placement internal/service/plan internal/service/request)
+CONCURRENT_PACKAGES = $(filter-out $(SEQUENTIAL_PACKAGES) $(MODULE)/e2e%,$(shell go list ./...)) ./e2e/chaos ./e2e/sim/...
+
+test-unit: ## Run the unit tests, with the race detector wherever there are goroutines
+	go test $(TESTFLAGS) $(SEQUENTIAL_PACKAGES)
+	go test -race $(TESTFLAGS) $(CONCURRENT_PACKAGES)
 
 test-e2e: ## Test the built binary against a real API server (TESTFLAGS='-run Hook' PATIENCE=10s)
 	@hack/kubernetes.sh >/dev/null
-	@$(MAKE) --no-print-directory --keep-going --jobs=3 $(E2E_PACKAGES)
+	@$(MAKE) --no-print-directory --keep-going --jobs=4 $(E2E_PACKAGES)
 
 # These run side by side, each in a go test of its own, which prints its results as they come.
-E2E_PACKAGES = test-package/e2e test-package/e2e/harness test-package/e2e/demo
+E2E_PACKAGES = test-package/e2e test-package/e2e/harness test-package/e2e/demo test-package/e2e/rack
 .PHONY: $(E2E_PACKAGES)
 $(E2E_PACKAGES): test-package/%:
 	$(E2E_TEST) ./$* $(RESULTS)
