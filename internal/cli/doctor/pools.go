@@ -17,29 +17,15 @@ func (s *session) checkPools(ctx context.Context) (findings []Finding) {
 	s.pools, s.linked = map[address.PoolKey]oxideapi.Pool{}, map[oxideapi.Kind][]oxideapi.Pool{}
 	for _, kind := range oxideapi.Kinds {
 		findings = append(findings, s.listPools(ctx, kind))
-		findings = append(findings, s.viewNamedPools(ctx, kind)...)
-	}
-	for _, rule := range s.cfg.LoadBalancer.Pools {
-		findings = append(findings, s.viewListedPool(ctx, rule.Name).about("pool "+rule.Name))
-	}
-	return findings
-}
-
-// viewListedPool looks for one of loadBalancer.pools, which may be of either kind.
-func (s *session) viewListedPool(ctx context.Context, name string) Finding {
-	for _, kind := range oxideapi.Kinds {
-		switch pool, err := s.api.Addresses(kind).Pool(ctx, name); {
-		case oxideapi.IsNotFound(err):
-		case err != nil:
-			return unreadable("pool "+name, err)
-		case pool.Hidden:
-			return skip("NotViewable", "It is in loadBalancer.pools and is no IP pool. Viewing a subnet pool takes the silo viewer role")
-		default:
-			return ok("Linked", "It is an IP%s %s, linked to the silo; named by loadBalancer.pools", pool.Version, poolNoun[kind])
+		users := s.poolUsers(kind)
+		for _, name := range slices.Sorted(maps.Keys(users)) {
+			findings = append(findings, s.viewPool(ctx, poolNoun[kind], name, users[name], kind))
 		}
 	}
-	return fail("PoolNotFound", "It is in loadBalancer.pools, and does not exist or is not linked to the silo").
-		withRemedy("Correct the name, or have the rack's operator link the pool to the silo.")
+	for _, rule := range s.cfg.LoadBalancer.Pools {
+		findings = append(findings, s.viewPool(ctx, "pool", rule.Name, []string{"loadBalancer.pools"}, oxideapi.Kinds...))
+	}
+	return findings
 }
 
 func (s *session) listPools(ctx context.Context, kind oxideapi.Kind) Finding {
@@ -70,8 +56,8 @@ func (s *session) listPools(ctx context.Context, kind oxideapi.Kind) Finding {
 
 const linkDefaultPool = "Have the rack's operator make a pool the silo's default, or name one in the Service's annotations."
 
-// viewNamedPools reads each pool that a Service or the config names.
-func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findings []Finding) {
+// poolUsers has, for each pool that a Service or loadBalancer.defaults names, who does.
+func (s *session) poolUsers(kind oxideapi.Kind) map[string][]string {
 	users, defaults := map[string][]string{}, s.cfg.LoadBalancer.Defaults.FloatingIPPools
 	if kind == oxideapi.ExternalSubnet {
 		defaults = s.cfg.LoadBalancer.Defaults.SubnetPools
@@ -86,28 +72,32 @@ func (s *session) viewNamedPools(ctx context.Context, kind oxideapi.Kind) (findi
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(users)) {
-		subject := poolNoun[kind] + " " + name
+	return users
+}
+
+// viewPool reads the first pool of that name among the kinds.
+func (s *session) viewPool(ctx context.Context, noun, name string, users []string, kinds ...oxideapi.Kind) Finding {
+	subject, namedBy := noun+" "+name, "named by "+firstFew(users)
+	for _, kind := range kinds {
 		pool, err := s.api.Addresses(kind).Pool(ctx, name)
-		if err == nil {
-			s.pools[address.PoolKey{Kind: kind, NameOrID: name}] = pool
+		if oxideapi.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return unreadable(subject, err)
 		}
-		finding := ok("Linked", "It is IP%s and linked to the silo", pool.Version)
+		s.pools[address.PoolKey{Kind: kind, NameOrID: name}] = pool
 		switch {
-		case oxideapi.IsNotFound(err):
-			finding = fail("PoolNotFound", "It does not exist or is not linked to the silo").
-				withRemedy("Correct the name, or have the rack's operator link the pool to the silo.")
-		case err != nil:
-			return append(findings, unreadable(subject, err))
 		case pool.Hidden:
-			finding = skip("NotViewable", "Viewing it takes the silo viewer role, which the controller does not need")
+			return skip("NotViewable", "Viewing a subnet pool takes the silo viewer role, which the controller does not need; %s", namedBy).
+				about(subject)
 		case pool.Multicast:
-			finding = fail("MulticastPool", "It is a multicast pool, whose addresses no Service can use").withRemedy("Name a unicast pool.")
+			return fail("MulticastPool", "It is a multicast pool, whose addresses no Service can use; %s", namedBy).
+				withRemedy("Name a unicast pool.").about(subject)
 		}
-		finding.Message += "; named by " + firstFew(users[name])
-		findings = append(findings, finding.about(subject))
+		return ok("Linked", "It is an IP%s %s, linked to the silo; %s", pool.Version, poolNoun[kind], namedBy).about(subject)
 	}
-	return findings
+	return fail("PoolNotFound", "It does not exist or is not linked to the silo; %s", namedBy).
+		withRemedy("Correct the name, or have the rack's operator link the pool to the silo.").about(subject)
 }
 
 // lacksDefaultPool is false when the pools could not be listed.
