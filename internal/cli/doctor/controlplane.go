@@ -73,21 +73,17 @@ func (s *session) checkControlPlane(ctx context.Context) (findings []Finding) {
 		findings = append(findings, warn("NoStandby", "%d Node(s) could hold the address, so it cannot fail over", len(snapshot.Nodes)).
 			withRemedy("Add control plane Nodes, which must have the label "+kube.ControlPlaneLabel+"."))
 	}
-	vpcs := map[string]vpcRules{}
 	for _, n := range snapshot.Nodes {
 		findings = append(findings, apiServerFinding(n).about(n.Name))
 		vpcID := n.Instance.PrimaryNIC().VPCID
 		if cp.Address == nil || vpcID == "" {
 			continue
 		}
-		if _, read := vpcs[vpcID]; !read {
-			rules, _, err := s.readVPC(ctx, vpcID)
-			if err != nil {
-				return append(findings, s.unreadableRules(err))
-			}
-			vpcs[vpcID] = rules
+		rules, err := s.rulesOf(ctx, vpcID)
+		if err != nil {
+			return append(findings, s.unreadableRules(err))
 		}
-		if s.apiServerClosed(vpcs[vpcID], n.Instance, cp.Address.IP) {
+		if s.apiServerClosed(rules, n.Instance, cp.Address.IP) {
 			findings = append(findings, fail("FirewallClosed", "The VPC firewall admits nobody from outside to TCP port %d on instance %s",
 				s.cfg.ControlPlane.Port, n.Instance.Name).
 				withRemedy("Add a rule that allows that port inbound to every control plane instance. The CCM never opens it.").about(n.Name))

@@ -49,6 +49,8 @@ type session struct {
 
 	pools  map[address.PoolKey]oxideapi.Pool
 	linked map[oxideapi.Kind][]oxideapi.Pool
+	// rules has the firewalls that have been read, by the VPC's ID.
+	rules map[string]vpcRules
 	// outlook is what the Service controller would make of the cluster.
 	outlook plan.Outlook
 	// addresses are the project's.
@@ -104,7 +106,7 @@ func Run(ctx context.Context, options Options) Report {
 func examine(ctx context.Context, options Options, checks []check) (s *session, findings []Finding) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s = &session{Options: options, cluster: sync.OnceValue(func() (c cluster) {
+	s = &session{Options: options, rules: map[string]vpcRules{}, cluster: sync.OnceValue(func() (c cluster) {
 		c.err = c.read(ctx, options)
 		return c
 	})}

@@ -17,6 +17,7 @@ import (
 // vpcRules is one reading of a VPC's firewall.
 type vpcRules struct {
 	firewall.Ruleset
+	stored oxideapi.Firewall
 	// subnets maps IDs to the names by which rules target them.
 	subnets map[string]string
 }
@@ -30,20 +31,17 @@ func (s *session) checkFirewall(ctx context.Context) []Finding {
 	if len(s.outlook.Services) == 0 {
 		return append(findings, noServices)
 	}
-	vpcs := map[string]vpcRules{}
 	for _, f := range s.outlook.Services {
-		for _, holder := range f.Holders {
-			id := holder.PrimaryNIC().VPCID
-			if _, read := vpcs[id]; read || id == "" {
-				continue
-			}
-			rules, found, err := s.readVPC(ctx, id)
-			if err != nil {
-				return append(findings, s.unreadableRules(err))
-			}
-			vpcs[id], findings = rules, append(findings, found...)
+		found, err := s.reviewService(ctx, f)
+		if err != nil {
+			return append(findings, s.unreadableRules(err))
 		}
-		findings = append(findings, s.reviewService(f, vpcs)...)
+		findings = append(findings, found...)
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.rules)) {
+		if err := s.rules[id].stored.CheckLossless(); err != nil && s.cfg.Firewall.Manage {
+			findings = append(findings, fromWarning("VPC "+id, firewall.NotUpdated(err)))
+		}
 	}
 	return findings
 }
@@ -72,16 +70,20 @@ func (s *session) findDisputedRules(ctx context.Context) (findings []Finding) {
 	return findings
 }
 
-func (s *session) readVPC(ctx context.Context, id string) (rules vpcRules, findings []Finding, err error) {
+// rulesOf reads a VPC's rules once.
+func (s *session) rulesOf(ctx context.Context, id string) (vpcRules, error) {
+	if rules, read := s.rules[id]; read {
+		return rules, nil
+	}
 	stored, err := s.api.Firewall(ctx, id)
 	if err != nil {
-		return rules, nil, err
-	}
-	if err := stored.CheckLossless(); err != nil && s.cfg.Firewall.Manage {
-		findings = append(findings, fromWarning("VPC "+id, firewall.NotUpdated(err)))
+		return vpcRules{}, err
 	}
 	subnets, err := firewall.SubnetNames(ctx, s.api, id, stored.Rules)
-	return vpcRules{firewall.NewRuleset(stored.Rules), subnets}, findings, err
+	if err == nil {
+		s.rules[id] = vpcRules{firewall.NewRuleset(stored.Rules), stored, subnets}
+	}
+	return s.rules[id], err
 }
 
 func (s *session) unreadableRules(err error) Finding {
@@ -94,32 +96,35 @@ func (s *session) unreadableRules(err error) Finding {
 	return fromWarning("", firewall.Unchecked(err))
 }
 
-func (s *session) reviewService(f plan.Forecast, vpcs map[string]vpcRules) (findings []Finding) {
+func (s *session) reviewService(ctx context.Context, f plan.Forecast) (findings []Finding, err error) {
 	name, requirement := nameOf(f.Service), firewall.RequirementOf(f.Exposure, s.cfg.LoadBalancer.ReservedPorts)
 	for _, warning := range requirement.Warnings {
 		findings = append(findings, fromWarning(name, warning))
 	}
-	holders := slices.DeleteFunc(slices.Clone(f.Holders), func(holder *inventory.Instance) bool { return holder.PrimaryNIC().VPCID == "" })
+	holders := slices.DeleteFunc(slices.Clone(f.Exposure.Holders), func(holder firewall.Holder) bool { return holder.VPCID == "" })
 	if len(holders) == 0 {
-		return append(findings, skip("NoHolder", "It has no holder to judge the rules for").about(name))
+		return append(findings, skip("NoHolder", "It has no holder to judge the rules for").about(name)), nil
 	}
 	for _, holder := range holders {
-		nic := holder.PrimaryNIC()
-		rules := vpcs[nic.VPCID]
-		review := rules.Review(requirement.In(f.Exposure.FamiliesOn(string(holder.Name))), rules.nicOf(holder), f.Exposure.Candidates(nic.VPCID))
+		rules, err := s.rulesOf(ctx, holder.VPCID)
+		if err != nil {
+			return nil, err
+		}
+		instance := s.inv.Get(holder.InstanceName)
+		review := rules.Review(requirement.In(holder.Families), rules.nicOf(instance), f.Exposure.Candidates(holder.VPCID))
 		for _, warning := range review.Warnings {
 			finding := fromWarning(name, warning)
 			ruleMissing := warning.Reason == reasons.FirewallRuleMissing || warning.Reason == reasons.FirewallPartlyClosed
 			if s.cfg.Firewall.Manage && ruleMissing && review.RulesWouldOpen {
-				finding.Message = fmt.Sprintf("The VPC firewall lacks a rule for it on instance %s", holder.Name)
+				finding.Message = fmt.Sprintf("The VPC firewall lacks a rule for it on instance %s", instance.Name)
 				finding.Remedy = reasons.FirewallRuleNotWritten.PlainRemedy()
 				// The rule cannot be there before the controller has put the address on that instance.
-				if len(f.Inherited) > 0 || !slices.ContainsFunc(f.Addresses, func(a oxideapi.Address) bool { return a.InstanceID == holder.Id }) {
+				if len(f.Inherited) > 0 || !slices.ContainsFunc(f.Addresses, func(a oxideapi.Address) bool { return a.InstanceID == instance.Id }) {
 					finding.Status = Warn
 				}
 			}
 			findings = append(findings, finding)
 		}
 	}
-	return orElse(findings, ok("Admitted", "The rules admit its clients on instance %s", holders[0].Name).about(name))
+	return orElse(findings, ok("Admitted", "The rules admit its clients on instance %s", holders[0].InstanceName).about(name)), nil
 }

@@ -50,20 +50,18 @@ func (c *cluster) holders(g *matchedGroup) (holders []holder) {
 	return holders
 }
 
-func (c *cluster) exposures(groups []*matchedGroup) []firewall.Exposure {
-	exposures := make([]firewall.Exposure, 0, len(c.live))
-	for _, g := range groups {
-		var holders []firewall.Holder
-		for _, n := range c.holders(g) {
-			// An address on a dead Node is not published until that recovers, and until then no client needs the port.
-			if !n.fault.Dead() || g.anyMember(func(s *service) bool { return slices.ContainsFunc(s.published.addresses, n.holds) }) {
-				holders = append(holders,
-					firewall.Holder{InstanceName: string(n.Instance.Name), VPCID: n.Instance.PrimaryNIC().VPCID, Families: n.families})
-			}
+// exposures returns one for each of the group's members.
+func (c *cluster) exposures(g *matchedGroup) (exposures []firewall.Exposure) {
+	var holders []firewall.Holder
+	for _, n := range c.holders(g) {
+		// An address on a dead Node is not published until that recovers, and until then no client needs the port.
+		if !n.fault.Dead() || g.anyMember(func(s *service) bool { return slices.ContainsFunc(s.published.addresses, n.holds) }) {
+			holders = append(holders,
+				firewall.Holder{InstanceName: string(n.Instance.Name), VPCID: n.Instance.PrimaryNIC().VPCID, Families: n.families})
 		}
-		for _, member := range g.members {
-			exposures = append(exposures, c.exposure(g, member, holders))
-		}
+	}
+	for _, member := range g.members {
+		exposures = append(exposures, c.exposure(g, member, holders))
 	}
 	return exposures
 }

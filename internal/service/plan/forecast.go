@@ -8,7 +8,6 @@ import (
 
 	"github.com/oxideccm/oxide-ccm/internal/address"
 	oxideapi "github.com/oxideccm/oxide-ccm/internal/oxide/api"
-	"github.com/oxideccm/oxide-ccm/internal/oxide/inventory"
 	"github.com/oxideccm/oxide-ccm/internal/service/firewall"
 	"github.com/oxideccm/oxide-ccm/internal/service/placement"
 )
@@ -21,8 +20,6 @@ type Forecast struct {
 	Addresses, Inherited []oxideapi.Address
 	// Allocations are the addresses that would be made for it.
 	Allocations []Allocate
-	// Holders have or would get its traffic, with their NICs.
-	Holders []*inventory.Instance
 	// Decision is for the first of its addresses that is to move, or else for the first.
 	Decision placement.Decision
 }
@@ -101,17 +98,14 @@ func (c *cluster) forecast(g *matchedGroup, inherited sets.Set[string], found wa
 			f.Allocations = append(f.Allocations, step)
 		}
 	}
-	for _, n := range c.holders(g) {
-		f.Holders = append(f.Holders, n.Instance)
-	}
 	for _, step := range g.steps {
 		if _, is := step.(FindAddress); is {
 			// The Snapshot is from a fresh list, so looking again would not find it.
 			found.warn(StepFailed(step.String(), ErrNoSuchAddress), g.members...)
 		}
 	}
-	for _, member := range g.members {
-		f.ServiceResult, f.Exposure = c.judge(g, member, found[member.UID]), c.exposure(g, member, nil)
+	for i, exposure := range c.exposures(g) {
+		f.ServiceResult, f.Exposure = c.judge(g, g.members[i], found[g.members[i].UID]), exposure
 		forecasts = append(forecasts, f)
 	}
 	return forecasts

@@ -109,8 +109,9 @@ func (s *scheduler) hungCall(a *address.Address, lastErr error) error {
 
 // result judges each Service, and collects all that has been scheduled.
 func (s *scheduler) result(groups []*matchedGroup, unused []UnusedAddress) Result {
-	result := Result{Unused: unused, Exposures: s.exposures(groups), Needs: health.Needs{Holders: sets.New[string]()}}
+	result := Result{Unused: unused, Needs: health.Needs{Holders: sets.New[string]()}}
 	for _, g := range groups {
+		result.Exposures = append(result.Exposures, s.exposures(g)...)
 		result.Leaving = result.Leaving || g.anySlot(func(sl *slot) bool { return sl.current != nil && sl.decision.Reason != "" })
 		for _, n := range s.holders(g) {
 			result.Holders.Insert(n.Name, n.Instance.Id)
