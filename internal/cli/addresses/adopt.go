@@ -3,6 +3,7 @@ package addresses
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,10 +39,12 @@ func Adopt(project Project, cluster Cluster, oldID string) (p Proposal) {
 		// The new cluster counts an orphan's grace afresh.
 		mark.ClusterID, mark.OrphanedAt = cluster.ID, time.Time{}
 		p.remark(project, a, mark, "cluster "+cluster.ID)
-		if service := cluster.withAnotherAddress(a); service != nil {
+	}
+	for i := range cluster.Services {
+		if ips := formerIPs(&cluster.Services[i], addresses); ips != "" {
 			p.notef("Service %s has another address by now, and keeps that. "+
-				"To go back to %s, annotate it %s=%s in place of any annotation that names a pool or a version",
-				ownership.ServiceOwner(service), a.IP, request.AnnotationAddress, a.IP)
+				"To go back, annotate it %s=%s in place of any annotation that names a pool or a version",
+				ownership.ServiceOwner(&cluster.Services[i]), request.AnnotationAddress, ips)
 		}
 	}
 	p.clearNetworks(project, oldID)
@@ -66,15 +69,23 @@ func (p *Proposal) remark(project Project, a *address.Address, mark ownership.Ad
 	}, "give %s to %s", describe(a), recipient)
 }
 
-// withAnotherAddress returns the Service that the address was made for, if that has published others and not this one.
-func (c Cluster) withAnotherAddress(a *address.Address) *corev1.Service {
-	for i := range c.Services {
-		service := &c.Services[i]
-		if ips := publishedIPs(service); len(ips) > 0 && !slices.Contains(ips, a.IP) {
-			if asked, _ := request.Parse(service); asked.Owner(service) == a.ForeignMark.Owner {
-				return service
-			}
-		}
+// formerIPs lists the addresses that were made for the Service, as floating-ip takes them, if it has published only others.
+func formerIPs(service *corev1.Service, addresses []*address.Address) string {
+	asked, _ := request.Parse(service)
+	published := publishedIPs(service)
+	former := slices.DeleteFunc(slices.Clone(addresses), func(a *address.Address) bool { return a.ForeignMark.Owner != asked.Owner(service) })
+	if len(published) == 0 || slices.ContainsFunc(former, func(a *address.Address) bool { return slices.Contains(published, a.IP) }) {
+		return ""
 	}
-	return nil
+	// One that is idle beside others had been given up.
+	isIdle := func(a *address.Address) bool { return a.ForeignMark.Idle() }
+	if inUse := slices.DeleteFunc(slices.Clone(former), isIdle); len(inUse) > 0 {
+		former = inUse
+	}
+	slices.SortStableFunc(former, func(a, b *address.Address) int { return a.ForeignMark.Index - b.ForeignMark.Index })
+	ips := make([]string, len(former))
+	for i, a := range former {
+		ips[i] = a.IP.String()
+	}
+	return strings.Join(ips, ",")
 }

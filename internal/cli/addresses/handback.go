@@ -89,7 +89,10 @@ func (h *handBack) addService(service *corev1.Service) {
 	}
 	a, owner, name := has[0], ownership.ServiceOwner(service), oxideCCMName(h.clusterName, service)
 	namesake := h.project.Addresses.Named(a.Kind, name)
+	asked, _ := request.Parse(service)
 	switch keeper, shared := h.keeper[a.IP]; {
+	case asked.Count > 1:
+		h.problemf("Service %s would keep only one of its addresses. Remove %s while this CCM still runs", owner, request.AnnotationCount)
 	case service.Spec.LoadBalancerClass != nil:
 		h.problemf("Service %s has a loadBalancerClass, so %s would never move again. First annotate it %s=true, "+
 			"and only then delete it and create it with no class", owner, a.IP, request.AnnotationRetain)
