@@ -23,19 +23,20 @@ func (s *session) checkAddresses(context.Context) (findings []Finding) {
 }
 
 func unusedFinding(a plan.UnusedAddress) Finding {
-	const remedy = "Restore the Service, or name the address in another Service of its namespace. " +
+	const remedy = "If its Service is missing, restore that. Or name the address in any Service of its namespace. " +
 		"To free it now, run addresses release with its IP."
 	switch {
 	case a.OnForeignInstance:
-		return warn("OnForeignInstance", "Its Service, %s, is missing, and an instance that is no Node has it, so it is left alone",
+		return warn("OnForeignInstance", "It was made for %s, which does not use it, and an instance that is no Node has it, so it is left alone",
 			a.Mark.Owner).
 			withRemedy("If another cluster has this clusterID, give it its own. Otherwise restore the Service, or detach the address.")
 	case a.Retained:
 		return ok("Retained", "It is retained for %s", a.Mark.Owner)
 	case a.ExpiresAt.IsZero():
-		return warn("Orphaned", "Its Service, %s, is missing, and it is kept", a.Mark.Owner).withRemedy(remedy)
+		return warn("Orphaned", "It was made for %s, which does not use it, and it is kept", a.Mark.Owner).withRemedy(remedy)
 	}
-	return warn("Orphaned", "Its Service, %s, is missing, so it would go at %s", a.Mark.Owner, timestamp(a.ExpiresAt)).withRemedy(remedy)
+	return warn("Orphaned", "It was made for %s, which does not use it, so it would go at %s", a.Mark.Owner, timestamp(a.ExpiresAt)).
+		withRemedy(remedy)
 }
 
 // otherCluster is what the project shows of another cluster's addresses.
@@ -77,7 +78,8 @@ func (s *session) otherClusters() (findings []Finding) {
 		case c.concernsUs:
 			finding = warn("LeftBehind", "It seems to be gone, and has left %s, on this cluster's Nodes or for Services of the same names",
 				firstFew(c.ips)).
-				withRemedy(fmt.Sprintf("To give them to the Services here, run %s. To free them, run addresses release --from-cluster %s.", adopt, id))
+				withRemedy(fmt.Sprintf("To give them to the Services here, run %s. "+
+					"To free them, detach any that is on a Node, and run addresses release --from-cluster %s.", adopt, id))
 		}
 		findings = append(findings, finding.about("cluster "+id))
 	}
