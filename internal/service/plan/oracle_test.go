@@ -15,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/oxideccm/oxide-ccm/internal/address"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
 	oxideapi "github.com/oxideccm/oxide-ccm/internal/oxide/api"
 	"github.com/oxideccm/oxide-ccm/internal/oxide/ownership"
+	"github.com/oxideccm/oxide-ccm/internal/report/reasons"
 	"github.com/oxideccm/oxide-ccm/internal/service/placement"
 	"github.com/oxideccm/oxide-ccm/internal/service/request"
 )
@@ -151,6 +153,8 @@ func (m *model) usersOfPort(n need, port int32, on *machine) (names []string) {
 			return isTheirs && !m.isMidReplacement(a) && a.InstanceID == on.instance.Id &&
 				a.Kind == oxideapi.FloatingIP && oxideapi.FamilyOf(a.IP) == n.family
 		})
+		// A sharer that is refused still shows the address, which brings none of its ports along.
+		arrives = arrives && kube.ServiceCondition(other, kube.ServingCondition).Reason != reasons.SharerWaitsForNode.Name
 		if listsIP(other, on.privateIP(n.family)) || (arrives && request.NeedsLoadBalancer(other) && ownerOf(other) != n.owner()) {
 			names = append(names, "Service "+other.Name)
 		}
