@@ -60,7 +60,7 @@ func (node *nodeState) resolveConflicts() {
 }
 
 // delayWinners makes a Slot that has won a port wait while the loser still has it in its status, or has
-// a running move that is about to write it there. Otherwise both statuses would have the port at once.
+// a running move that is about to bring its clients there. Otherwise one Service would get the other's traffic.
 func (node *nodeState) delayWinners() {
 	for _, loser := range node.slots {
 		if !loser.withdrawnFrom(node) {

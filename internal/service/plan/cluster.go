@@ -23,7 +23,7 @@ type cluster struct {
 	live, deleting []*service
 	// others are the Services that are not ours.
 	others []*corev1.Service
-	// publishers maps an address to the Services, live or deleting, that have it in their status.
+	// publishers maps an address to the Services, live or deleting, that have it in their status, or in a write under way.
 	publishers map[*address.Address][]*service
 	// deletingByOwner maps an owner to the deleting Services that may have used its addresses.
 	deletingByOwner map[ownership.Owner][]*service
@@ -51,7 +51,7 @@ func readCluster(snapshot Snapshot, memory Memory, now time.Time) *cluster {
 			c.others = append(c.others, object)
 			continue
 		}
-		for _, a := range s.published.addresses {
+		for _, a := range s.claimed.addresses {
 			c.publishers[a] = append(c.publishers[a], s)
 		}
 		if s.isLive() {

@@ -117,8 +117,13 @@ func (c *cluster) placementSlot(sl *slot) placement.Slot {
 	for _, s := range g.waitingSharers {
 		p.WaitingPorts, p.WaitingOwners = p.WaitingPorts.Union(s.request.Ports), append(p.WaitingOwners, s.unsharedOwner().String())
 	}
+	for _, s := range g.members {
+		// kube-proxy goes by the status, so a member has its ports for as long as that shows the family.
+		if (sl.serves(s) && !p.Leaving) || s.claimed.families()&sl.Family != 0 {
+			p.Ports = p.Ports.Union(s.request.Ports)
+		}
+	}
 	for _, user := range sl.users {
-		p.Ports = p.Ports.Union(user.request.Ports)
 		if p.NAT || (p.Leaving && len(p.Listed) > 0) {
 			p.ReservedPort = cmp.Or(p.ReservedPort, c.reservedPortOf(user))
 		}

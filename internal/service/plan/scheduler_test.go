@@ -83,6 +83,15 @@ func TestAWriteUnderWayKeepsThePortsThatItGivesOut(t *testing.T) {
 	l.pass(0, "move blog: attach 203.0.113.2 to b, status [203.0.113.2 b]", "web is served", "blog is pending")
 }
 
+func TestAClosedFamilyKeepsItsPortsUntilItIsWithdrawn(t *testing.T) {
+	l := newLoop(t)
+	blog, _ := l.served("blog", 80, "a")
+	l.services[0].Spec.LoadBalancerSourceRanges = []string{"2001:db8::/32"}
+	l.pass(0, "status web [203.0.113.1]", "web is degraded, SourceRangesUnusable", "blog is served")
+	blog.Spec.Ports[0].Port = 443
+	l.pass(0, "status blog [203.0.113.2]", "web is degraded, SourceRangesUnusable", "blog is degraded")
+}
+
 func TestAStatusGainsNoNodeThatOnlyAnEarlierPassChose(t *testing.T) {
 	l := newLoop(t)
 	web := l.services[0]

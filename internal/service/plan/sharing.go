@@ -103,7 +103,7 @@ func (c *cluster) subnetPortInUse(s *service, a *address.Address) bool {
 		newPorts = newPorts.Without(s.published.subnetPorts)
 	}
 	return slices.ContainsFunc(c.publishers[a], func(other *service) bool {
-		return other != s && newPorts.Common(other.published.subnetPorts.Intersection(other.request.Ports)) != 0
+		return other != s && newPorts.Common(other.claimed.subnetPorts.Intersection(other.request.Ports)) != 0
 	})
 }
 
@@ -191,24 +191,24 @@ func (c *cluster) conflictWithMembers(g *serviceGroup, s *service) sharerVerdict
 	}
 	// If it brought a port that is taken on the holder, placement would withdraw the whole group from there.
 	for _, on := range first.claimed.listings() {
-		if port, user := c.takerOfNewPort(s, on); port != 0 {
+		if port, taker := c.takerOfNewPort(s, on); port != 0 {
 			return sharerVerdict{reason: reasons.SharerWaitsForNode,
-				conflict: fmt.Sprintf("port %s is taken on its holder by %s", port, user), waitsForNode: true}
+				conflict: fmt.Sprintf("port %s is taken on its holder by %s", port, taker.unsharedOwner()), waitsForNode: taker.isLive()}
 		}
 	}
 	return sharerVerdict{}
 }
 
 // takerOfNewPort returns a port that the Service does not have on a Node's address yet, and that another of ours has there.
-func (c *cluster) takerOfNewPort(s *service, on listing) (port.Port, ownership.Owner) {
+func (c *cluster) takerOfNewPort(s *service, on listing) (port.Port, *service) {
 	newPorts := s.request.Ports.Without(s.published.listed[on])
 	if len(newPorts) == 0 || s.families&on.family == 0 {
-		return 0, ownership.Owner{}
+		return 0, nil
 	}
-	for _, other := range c.live {
+	for _, other := range slices.Concat(c.live, c.deleting) {
 		if port := newPorts.Common(other.claimed.listed[on].Intersection(other.request.Ports)); port != 0 && other != s {
-			return port, other.unsharedOwner()
+			return port, other
 		}
 	}
-	return 0, ownership.Owner{}
+	return 0, nil
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -106,4 +107,37 @@ func TestAFormerSharersHolderIsNotOpenedForTheOthers(t *testing.T) {
 			t.Errorf("dns is opened on %v", exposure.Holders)
 		}
 	}
+}
+
+func TestARenamedSharerDisturbsNoOther(t *testing.T) {
+	l := newLoop(t)
+	l.services, l.addresses = nil, nil
+	_, web, _ := l.sharers("a")
+	markDeleted(web)
+	l.service("web2", 443, "shared-ip=front")
+	l.pass(0, "list", "dns is served", "web2 is pending, SharedIPConflict")
+	l.services = slices.Delete(l.services, 1, 2)
+	l.pass(0, "status web2 [203.0.113.1 a]", "dns is served", "web2 is pending")
+}
+
+func TestAWriteUnderWayKeepsItsPortOfASharedSubnet(t *testing.T) {
+	l := newLoop(t)
+	l.services, l.addresses = nil, nil
+	dns, _, _ := l.sharers("a", asSubnet)
+	l.service("new", 80, asSubnet, "shared-ip=front")
+	l.pass(0, "status new [203.0.113.1]", "dns is served", "web is served", "new is pending")
+	dns.Spec.Ports[0].Port = 80
+	l.pass(0, "dns is served", "web is served", "new is pending, SharedIPConflict")
+}
+
+func TestANewSharerTakesNoPortWhileOxideIsUnread(t *testing.T) {
+	l := newLoop(t)
+	l.services, l.addresses = nil, nil
+	l.sharers("a")
+	l.service("new", 80, "shared-ip=front")
+	// Oxide's own CCM lists no ports, so only the order of the slots could settle a clash with this one.
+	old, _ := l.inherited("old", 80, "a")
+	old.CreationTimestamp.Time = epoch
+	l.edit = func(s *Snapshot) { s.Unconfirmed = errors.New("no answer") }
+	l.pass(0, "dns is degraded, SyncFailed", "web is degraded, SyncFailed", "old is degraded, SyncFailed", "new is pending, SyncFailed")
 }
