@@ -146,7 +146,7 @@ func (s *slotState) obstacles(node *nodeState) iter.Seq[verdict] {
 // against says whether another Slot of its family keeps the Slot from a Node.
 func (s *slotState) against(other *slotState, node *nodeState, needsPorts bool) verdict {
 	if other.Owner == s.Owner {
-		if other.Leaving || other.Index == s.Index || s.staysRatherThan(other, node, node) {
+		if other.Leaving || other.Surplus || s.Surplus || other.Index == s.Index || s.staysRatherThan(other, node, node) {
 			return verdict{}
 		}
 		return verdict{grade: unfit, reason: Sibling}

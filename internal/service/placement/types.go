@@ -76,6 +76,8 @@ type Slot struct {
 	Index            int
 	// Leaving means that it wants no holder, and only keeps its Ports on the Nodes in Listed.
 	Leaving bool
+	// Surplus means that the count has been lowered, and that it is kept only until a sibling works. The two may share a Node.
+	Surplus bool
 	// Unallocated means that it has no address yet. Failing means that the allocation has failed too.
 	Unallocated, Failing bool
 	// NAT is true of a floating IP: its traffic arrives at the holder's own address, so it uses the holder's ports.

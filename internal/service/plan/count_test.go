@@ -237,7 +237,12 @@ func TestALowerCountKeepsTheLastAddressThatWorks(t *testing.T) {
 	l := newLoop(t)
 	l.publish(l.services[0], l.floatingIP(marked("service=shop/web index=1"), "b"), "b")
 	l.node("a").hang()
-	l.pass(0, "status web [203.0.113.2 a b]", "web is degraded, HolderUnfit")
+	l.pass(0, "move web: detach 203.0.113.1 from a, attach 203.0.113.1 to b, status [203.0.113.1 203.0.113.2 b]", "web is degraded")
+	l.end(MoveJob, address.StuckError{Warning: reasons.StuckOnSled.Warningf("The call hangs")})
+	l.pass(0, "web is degraded, AddressStuck")
+	if status := l.describeStatus(l.services[0].Status.LoadBalancer.Ingress); status != "[203.0.113.2 a b]" {
+		t.Errorf("the status is %s", status)
+	}
 }
 
 func TestASiblingThatFailedToArriveStillHoldsUpAPlannedMove(t *testing.T) {
@@ -271,5 +276,22 @@ func TestAForecastShowsAnyAddressThatWouldMove(t *testing.T) {
 	l.node("b").node.Labels["gpu"] = ""
 	if d := Preview(l.snapshot(noon), noon).Services[0].Decision; d.Node != "c" {
 		t.Errorf("the forecast is %+v", d)
+	}
+}
+
+func TestALoweredCountEndsOnTheOnlyNodeThatWorks(t *testing.T) {
+	l := newLoop(t)
+	l.services, l.addresses = nil, nil
+	web := l.spread("a", "b")
+	l.makeLocal(web, "b")
+	annotate(web, "address-count=1")
+	for range 8 {
+		l.now = l.now.Add(proxySyncTime)
+		l.last = Plan(l.snapshotWithJobs(), l.last.Memory, l.now)
+		l.succeed()
+	}
+	l.expect(t, l.last, "release 203.0.113.2", "web is served")
+	if status := l.describeStatus(web.Status.LoadBalancer.Ingress); status != "[203.0.113.1 b]" {
+		t.Errorf("the status is %s", status)
 	}
 }

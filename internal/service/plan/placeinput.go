@@ -113,7 +113,7 @@ func (c *cluster) placementSlot(sl *slot) placement.Slot {
 		// An allocation that is under way keeps the Node that it was started for.
 		p.Unallocated, p.Failing = !job.Running || job.Err != nil, job.Err != nil
 	}
-	p.Attached = c.attachedNodes(sl)
+	p.Attached, p.Surplus = c.attachedNodes(sl), !sl.wanted && sl.anySibling(func(other *slot) bool { return other.wanted })
 	for _, s := range g.waitingSharers {
 		p.WaitingPorts, p.WaitingOwners = p.WaitingPorts.Union(s.request.Ports), append(p.WaitingOwners, s.unsharedOwner().String())
 	}
