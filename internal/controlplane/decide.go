@@ -140,8 +140,8 @@ func Decide(s Snapshot) Decision {
 	return d
 }
 
-// down reports that the address is on no working API server.
-func (d Decision) down() bool { return d.Reason != "" && d.Reason != Draining }
+// down reports that the address is on no working API server, as far as we can see. A machine whose Node has gone is not probed.
+func (d Decision) down() bool { return d.Reason != "" && (d.Reason != Draining || d.Holder == nil) }
 
 // fault returns why the Node should not hold the address, or "". Its kubelet has no say in that.
 // The second sign that a symptom is not our own fault comes with the move: the target passes, and reads from a majority of etcd.
