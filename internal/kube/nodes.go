@@ -39,3 +39,6 @@ func IsControlPlane(node *corev1.Node) bool {
 	_, labelled := node.Labels[ControlPlaneLabel]
 	return labelled
 }
+
+// RouteCreated is the reason of NetworkUnavailable=False once a Node has its pod routes, as with upstream's route controller.
+const RouteCreated = "RouteCreated"

@@ -86,8 +86,8 @@ func (c *Controller) readMembers(ctx context.Context) (members []Member) {
 	nodes := c.AllNodes()
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	for _, node := range nodes {
-		if !c.Config.Nodes.Ignores(node.Labels) {
-			members = append(members, Member{Node: node})
+		if m := (Member{Node: node, Ignored: c.Config.Nodes.Ignores(node.Labels)}); !m.Ignored || hasCondition(node, unrouted) {
+			members = append(members, m)
 		}
 	}
 	for i, err := range tryEach(ctx, members, c.readMember) {

@@ -10,10 +10,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/oxideccm/oxide-ccm/e2e/sim"
+	"github.com/oxideccm/oxide-ccm/internal/kube"
 )
 
 const createRoute, listRoutes = "vpc_router_route_create", "vpc_router_route_list"
@@ -349,5 +352,27 @@ func TestARefusalOfEveryRouteCostsFewCallsAndEvents(t *testing.T) {
 			}
 		}
 		f.expectGauges(0, nodes)
+	})
+}
+
+func TestAnUnroutableNodeTakesPodsOnceItIsIgnored(t *testing.T) {
+	inCluster(t, func(f *fixture) {
+		expect := func(want corev1.ConditionStatus) {
+			f.t.Helper()
+			f.settle()
+			if got := kube.Condition(f.node("edge"), corev1.NodeNetworkUnavailable); got.Status != want {
+				f.t.Errorf("NetworkUnavailable is %+v, want %s", got, want)
+			}
+		}
+		f.cfg.Nodes.Ignore = sim.Must(labels.Parse("edge"))
+		f.join("a", "10.244.1.0/24")
+		f.start()
+		f.register("edge", &corev1.Node{Spec: corev1.NodeSpec{ProviderID: "metal://1", PodCIDRs: []string{"10.244.9.0/24"}}})
+		expect(corev1.ConditionTrue)
+
+		node := f.node("edge")
+		node.Labels = map[string]string{"edge": "true"}
+		sim.Must(f.client.CoreV1().Nodes().Update(f.t.Context(), node, metav1.UpdateOptions{}))
+		expect(corev1.ConditionFalse)
 	})
 }

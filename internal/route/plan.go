@@ -12,13 +12,16 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/report/reasons"
 )
 
-// The values of NetworkUnavailable. Their reasons are those of upstream's route controller.
+// The values of NetworkUnavailable. The first two reasons are those of upstream's route controller.
 var (
 	routed = corev1.NodeCondition{
-		Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse, Reason: "RouteCreated", Message: "Each pod range has a route",
+		Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse, Reason: kube.RouteCreated, Message: "Each pod range has a route",
 	}
 	unrouted = corev1.NodeCondition{
 		Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionTrue, Reason: "NoRouteCreated", Message: "The Node's Warning says why",
+	}
+	ignored = corev1.NodeCondition{
+		Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse, Reason: "NodeIgnored", Message: "nodes.ignoreSelector selects it",
 	}
 )
 
@@ -88,6 +91,9 @@ func planNode(s Snapshot, t table, m Member) NodePlan {
 	missing := slices.DeleteFunc(slices.Clone(blocks), func(block netip.Prefix) bool { return t.routeFor(m, block) != "" })
 	var condition *corev1.NodeCondition
 	switch fault := check(s, t, m); {
+	case m.Ignored:
+		node.Condition = &ignored
+		return node
 	case m.Err != nil:
 		// Oxide's fault says nothing about the Node, which keeps its routes and its condition.
 		if len(missing) > 0 || !t.routesOn {

@@ -14,13 +14,15 @@ import (
 	"github.com/oxideccm/oxide-ccm/internal/report/reasons"
 )
 
-// Member is a Node that is not ignored.
+// Member is a Node whose routes and NetworkUnavailable condition we keep.
 type Member struct {
 	Node *corev1.Node
 	// Instance has its NICs. It is nil if the project has none for the Node, or if the Node is Mismatched.
 	Instance *inventory.Instance
 	// Mismatched means that the Node is another machine than its name or providerID says.
 	Mismatched bool
+	// Ignored means that it is a Member only until the condition by which we keep pods off it is taken back.
+	Ignored bool
 	// Err is why the instance or its NICs could not be read.
 	Err error
 }
