@@ -145,8 +145,8 @@ func (s *Snapshot) prerequisites(gate *config.Gate, r record, last Progress) ver
 		return waitingFor(reasons.WaitingForTaints, "Waiting for the Node's provisioner to label it, and to remove this taint: ", provisioners)
 	}
 	waitFor := slices.Clone(gate.Taints.WaitFor)
-	// Karpenter copies its start-up taints onto the Node when it labels it, which would bring back any that we had removed.
-	if len(gate.Taints.Remove) > 0 && slices.Contains(provisioners, karpenterUnregistered) {
+	// Karpenter copies its start-up taints onto the Node when it labels it. Until then, that one is absent means nothing.
+	if len(gate.Taints.Remove)+len(waitFor) > 0 && slices.Contains(provisioners, karpenterUnregistered) {
 		waitFor = sets.List(sets.New(waitFor...).Insert(karpenterUnregistered))
 	}
 	if present := slices.DeleteFunc(waitFor, func(key string) bool { return !kube.HasTaint(s.Node, key) }); len(present) > 0 {

@@ -57,6 +57,9 @@ func TestWhatANewNodeWaitsFor(t *testing.T) {
 		"Karpenter has yet to put its taints on": {
 			"{taints: {remove: [a]}}", func(w *world) { w.taint(karpenterUnregistered, "") }, "waiting WaitingForTaints default",
 		},
+		"so one that is waited for may still come": {
+			"{taints: {waitFor: [a]}}", func(w *world) { w.taint(karpenterUnregistered, "") }, "waiting WaitingForTaints default",
+		},
 		"unless another gate removes its own": {
 			"{taints: {remove: [a]}, gates: [{name: b, taints: {remove: [karpenter.sh/unregistered]}}]}",
 			func(w *world) { w.taint(karpenterUnregistered, "") }, passed,

@@ -113,12 +113,17 @@ func (s *Snapshot) followBoot(r *record) {
 	r.StaleReports, r.StaleBefore = map[corev1.NodeConditionType]string{}, time.Time{}
 	for _, gate := range s.Config.NodeInit.Gates {
 		for _, want := range gate.Conditions {
-			// Ready is never stale: the kubelet reports it in the same write as the bootID.
-			if c := s.findCondition(want.Type); gate.RecheckOnBoot && c.Type != "" && c.Type != corev1.NodeReady {
+			if c := s.findCondition(want.Type); gate.RecheckOnBoot && c.Type != "" && canBeStale(c) {
 				r.StaleReports[c.Type] = timestampsOf(c)
 			}
 		}
 	}
+}
+
+// canBeStale is false of the conditions that the kubelet reports in the same write as the bootID, and of a route, which outlasts a boot.
+func canBeStale(c corev1.NodeCondition) bool {
+	kubelets := []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure}
+	return !slices.Contains(kubelets, c.Type) && c.Reason != kube.RouteCreated
 }
 
 // timestampsOf is only ever compared for equality, since the clock of whoever reports the condition may be wrong.

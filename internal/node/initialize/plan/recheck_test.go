@@ -213,3 +213,13 @@ func TestKeptTaints(t *testing.T) {
 		t.Error("the annotation is left behind")
 	}
 }
+
+func TestConditionsThatNoAgentReportsCountAfterABoot(t *testing.T) {
+	w := newWorld(t, "{conditions: [DiskPressure=False, NetworkUnavailable=False], recheckOnBoot: true}")
+	w.setCondition(corev1.NodeDiskPressure, corev1.ConditionFalse)
+	routed := corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse, Reason: kube.RouteCreated}
+	w.Node = kube.NodePatch{Condition: &routed}.Preview(w.Node)
+	w.after(0).expect(passed)
+	w.after(time.Hour).boot()
+	w.after(0).expect(passed, "Regated")
+}
