@@ -111,6 +111,9 @@ func (d Decision) Warning() (reasons.Warning, bool) {
 	case d.Reason.Dead() || d.Reason == NoEndpoint:
 		reason = reasons.HolderDown
 	}
+	if d.TakesNoMore {
+		lead = fmt.Sprintf("The new address cannot join the old one on Node %s, because %s", d.Node, d.Reason.Explain())
+	}
 	warning := reason.Warningf("%s. %s", lead, count(d.RuledOut, nodes))
 	warning.Alternatives = remedies(causes)
 	return warning, true

@@ -143,7 +143,7 @@ func (p *placer) improve(s *slotState) {
 func (p *placer) stay(s *slotState, holder *nodeState) {
 	switch d := &s.decision; {
 	case holder != nil:
-		d.TakesNoMore = !s.canTake(holder)
+		d.TakesNoMore = s.On != holder.Name && !s.canTake(holder)
 		s.assign(holder)
 	case s.Endpoints != nil && s.Endpoints.Len() == 0:
 		found := p.choose(s.withoutEndpoints(), nil, unfit)

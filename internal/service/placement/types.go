@@ -123,7 +123,7 @@ type Decision struct {
 	// NoBetterNode means that it stays on a poor holder, or has none, because no other Node will do. RuledOut says why not.
 	NoBetterNode bool
 	RuledOut     []Cause
-	// TakesNoMore means that the poor holder must not be given the address, if it has only one that this replaces.
+	// TakesNoMore means that the poor holder has only an address that this one replaces, and must not be given this one.
 	TakesNoMore bool
 	// AwaitsRoom means that other Slots are leaving a Node for it.
 	AwaitsRoom bool

@@ -214,3 +214,15 @@ func TestTakeover(t *testing.T) {
 			[]string{"allocate floating-ip v4: " + webMark, "web is down"}},
 	}.check(t)
 }
+
+func TestANewAddressThatFitsNowhereIsNotSaidToBeExposed(t *testing.T) {
+	s := newScene()
+	s.nodes("a")
+	web, _ := s.served("web", 443, "a")
+	s.served("blog", 80, "a")
+	annotate(web, "floating-ip="+s.privateFloatingIP(webMark, "").IP.String())
+	cause := resultOf(Plan(s.snapshot(noon), Memory{}, noon), web).Cause
+	if !strings.HasPrefix(cause.Detail, "The new address cannot join the old one on Node a") {
+		t.Errorf("the cause is %q", cause.Detail)
+	}
+}
