@@ -19,7 +19,12 @@ func (c *cluster) placeSlots(groups []*matchedGroup, memory Memory) (withdrawals
 	// kube-proxy serves a deleted Service until its status is cleared, so its ports are placed too.
 	all := slices.Clip(slots)
 	for _, s := range c.deleting {
-		all = append(all, c.shareOutListings(&matchedGroup{serviceGroup: groupOfOne(s)}, memory)...)
+		g := &matchedGroup{serviceGroup: groupOfOne(s)}
+		if s.servedBy(s.owner()) {
+			// The other sharers wait for its ports, and do not flee from them.
+			g.owner = s.owner()
+		}
+		all = append(all, c.shareOutListings(g, memory)...)
 	}
 	c.runPlacement(all, memory)
 	found := warnings{}

@@ -19,8 +19,8 @@ type publishedStatus struct {
 	addresses []*address.Address
 	// listed has the Nodes' private addresses in it, with the ports that it was given there. A status from Oxide's own CCM has no ports.
 	listed map[listing]port.Set
-	// subnetPorts are those that it was given on a shared external subnet, and allPorts those of all its entries.
-	subnetPorts, allPorts port.Set
+	// allPorts are those of all its entries, a shared external subnet's included.
+	allPorts port.Set
 	// lostIPs are the public IPs that it lists and that the project no longer has, as after a deletion by hand.
 	lostIPs []netip.Addr
 }
@@ -43,7 +43,6 @@ func (c *cluster) readStatus(entries Ingress) publishedStatus {
 		p.allPorts = p.allPorts.Union(ports)
 		switch {
 		case a != nil:
-			p.subnetPorts = p.subnetPorts.Union(ports)
 			if !slices.Contains(p.addresses, a) {
 				p.addresses = append(p.addresses, a)
 			}

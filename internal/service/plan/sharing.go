@@ -92,18 +92,15 @@ func (c *cluster) onWorkingNode(s *service) bool {
 	})
 }
 
-// subnetPortInUse reports that the Service asks for a port of a shared subnet that another's status still
-// has, as that of a deleted or departed sharer does for a moment. Placement sees only the ports of Nodes.
-func (c *cluster) subnetPortInUse(s *service, a *address.Address) bool {
-	if a.Kind != oxideapi.ExternalSubnet {
-		return false
-	}
+// sharedPortInUse reports that the Service asks for a port of a shared address that another's status still has, as that of a
+// deleted or departed sharer does for a moment. Placement sees only the ports of Nodes, and of other owners.
+func (c *cluster) sharedPortInUse(s *service, a *address.Address) bool {
 	newPorts := s.request.Ports
-	if slices.Contains(s.published.addresses, a) {
-		newPorts = newPorts.Without(s.published.subnetPorts)
+	if s.published.has(a) {
+		newPorts = newPorts.Without(s.published.allPorts)
 	}
-	return slices.ContainsFunc(c.publishers[a], func(other *service) bool {
-		return other != s && newPorts.Common(other.claimed.subnetPorts.Intersection(other.request.Ports)) != 0
+	return len(newPorts) > 0 && slices.ContainsFunc(c.publishers[a], func(other *service) bool {
+		return other != s && newPorts.Common(other.claimed.allPorts.Intersection(other.request.Ports)) != 0
 	})
 }
 

@@ -141,3 +141,23 @@ func TestANewSharerTakesNoPortWhileOxideIsUnread(t *testing.T) {
 	l.edit = func(s *Snapshot) { s.Unconfirmed = errors.New("no answer") }
 	l.pass(0, "dns is degraded, SyncFailed", "web is degraded, SyncFailed", "old is degraded, SyncFailed", "new is pending, SyncFailed")
 }
+
+func TestASharedAddressStaysWhileItsPortsPassToOtherSharers(t *testing.T) {
+	decisions{
+		"when all are renamed": {
+			func(s *scene) {
+				dns, web, _ := s.sharers("a")
+				markDeleted(dns)
+				markDeleted(web)
+				s.service("web2", 443, "shared-ip=front")
+			},
+			[]string{"list", "web2 is pending"}},
+		"or merged": {
+			func(s *scene) {
+				dns, web, _ := s.sharers("a")
+				markDeleted(web)
+				dns.Spec.Ports = append(dns.Spec.Ports, web.Spec.Ports...)
+			},
+			[]string{"list", "dns is served"}},
+	}.check(t)
+}

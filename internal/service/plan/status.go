@@ -30,7 +30,7 @@ func (s *scheduler) statusOf(g *matchedGroup, member *service, steps acquisition
 		// Tools take the first status that they see, so addresses that are made together are published together.
 	case steps.mayRegain && !g.anySlot(s.detaches), len(current) == 0 && g.anySlot((*slot).hasUnmarked):
 		// The status is all that ties a lost or a contested address to its Service.
-	case slices.ContainsFunc(current, func(a *address.Address) bool { return s.subnetPortInUse(member, a) }):
+	case slices.ContainsFunc(current, func(a *address.Address) bool { return s.sharedPortInUse(member, a) }):
 	case len(current) == 0:
 		return s.statusWithoutAddress(member, groups)
 	default:
