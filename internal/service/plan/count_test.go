@@ -295,3 +295,42 @@ func TestALoweredCountEndsOnTheOnlyNodeThatWorks(t *testing.T) {
 		t.Errorf("the status is %s", status)
 	}
 }
+
+func TestAShiftedListOfIPsKeepsTheOldOneUntilTheNewOneExists(t *testing.T) {
+	decisions{"the dropped address stands in for the new one": {
+		func(s *scene) { annotate(s.spread("a", "b"), "floating-ip=203.0.113.2,203.0.113.9") },
+		[]string{
+			"mark 203.0.113.2: " + webMark, "mark 203.0.113.1: " + webMarkAt(1), "allocate floating-ip 203.0.113.9: " + webMarkAt(1),
+			"status web [203.0.113.2 203.0.113.1 b a]", "web is served",
+		}},
+	}.check(t)
+}
+
+func TestTheAddressThatIsKeptStaysInTheStatusWhileItMoves(t *testing.T) {
+	l := newLoop(t)
+	l.services, l.addresses = nil, nil
+	web := l.spread("a", "b")
+	l.node("b").cordon()
+	annotate(web, "address-count=1", "floating-ip=203.0.113.2")
+	l.last = Plan(l.snapshotWithJobs(), Memory{}, l.now)
+	l.succeed()
+	if status := l.describeStatus(web.Status.LoadBalancer.Ingress); status != "[203.0.113.2 b a]" {
+		t.Errorf("the status is %s", status)
+	}
+}
+
+func TestASurplusAddressServesWhileTheFirstIsWithdrawn(t *testing.T) {
+	l := newLoop(t)
+	l.services, l.addresses = nil, nil
+	web := l.spread("a", "b")
+	l.served("blog", 80, "a")
+	web.Spec.Ports[0].Port = 80
+	annotate(web, "address-count=1")
+	for range 6 {
+		l.last = Plan(l.snapshotWithJobs(), l.last.Memory, l.now)
+		l.succeed()
+		if state := resultOf(l.last, web).State; state == Down {
+			t.Fatalf("web is down, and its status becomes %s", l.describeStatus(web.Status.LoadBalancer.Ingress))
+		}
+	}
+}

@@ -144,7 +144,7 @@ func (m matcher) fillSlots(g *matchedGroup, desired []desiredAddress, owned []*a
 // is no stopgap: it could be public, where a private pool was misspelt.
 func (m matcher) sortOutTheRest(g *matchedGroup, rest []*address.Address, asked, lacksFamily bool) {
 	for _, a := range rest {
-		sl := g.slotAt(slotKeyOf(a))
+		sl := g.stopgapSlot(a)
 		surplus := asked && !sl.wanted && (!lacksFamily || slices.Contains(g.lead.request.Families, sl.Family))
 		forbidden := m.refusal(g.serviceGroup, a) != nil && m.Addresses.Listings[a.Kind].PoolsErr == nil
 		switch {
@@ -156,12 +156,27 @@ func (m matcher) sortOutTheRest(g *matchedGroup, rest []*address.Address, asked,
 	}
 }
 
+// stopgapSlot returns the slot that the address had. If that has no need of it, as when a list of named IPs is shifted,
+// a published address stands in for any other that is missing.
+func (g *matchedGroup) stopgapSlot(a *address.Address) *slot {
+	own := g.slotAt(slotKeyOf(a))
+	empty := slices.IndexFunc(g.slots, func(sl *slot) bool { return sl.Family == own.Family && sl.wanted && sl.current == nil })
+	if empty >= 0 && g.publishes(a) && (!own.wanted || g.publishes(own.current)) {
+		return g.slots[empty]
+	}
+	return own
+}
+
 // isLastThatWorks reports that only this address serves the group in a family that it asks for, as when the count is
 // lowered while the first address is on a lost sled.
 func (c *cluster) isLastThatWorks(g *matchedGroup, a *address.Address) bool {
-	works := func(a *address.Address) bool { return a != nil && g.publishes(a) && c.canDeliver(a, g.lead) }
-	return works(a) && slices.Contains(g.lead.request.Families, a.Family()) &&
-		!g.anySlot(func(sl *slot) bool { return sl.Family == a.Family() && works(sl.current) })
+	return c.works(g, a) && slices.Contains(g.lead.request.Families, a.Family()) &&
+		!g.anySlot(func(sl *slot) bool { return sl.Family == a.Family() && c.works(g, sl.current) })
+}
+
+// works reports that clients know the address, which may be nil, and reach the group by it.
+func (c *cluster) works(g *matchedGroup, a *address.Address) bool {
+	return g.publishes(a) && c.reaches(a, g.lead)
 }
 
 // stopgapMark returns the mark of an address that is used although the group asks for another, or we do not know what it asks.

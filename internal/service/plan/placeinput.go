@@ -207,7 +207,7 @@ func (c *cluster) attachedNodes(sl *slot) (names []string) {
 		// A subnet takes no port. If its Node counted here, the floating IP that replaces it would
 		// keep other Services' ports off that Node without being there.
 		subnetForFloatingIP := a.Kind == oxideapi.ExternalSubnet && sl.group.lead.request.Kind == oxideapi.FloatingIP
-		if a == sl.current || (sl.group.publishes(a) && !subnetForFloatingIP) {
+		if a == sl.current || (sl.group.publishes(a) && !subnetForFloatingIP && !c.works(sl.group, sl.current)) {
 			names = append(names, c.holderOf(a).Name)
 		}
 	}

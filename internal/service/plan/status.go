@@ -93,14 +93,14 @@ func publicEntry(member *service, a *address.Address, ports []corev1.PortStatus)
 }
 
 // shownAddress returns the address that stands for the slot in a member's status, or nil.
-// An old address does so until its replacement has reached the holder.
+// An old address does so until its replacement has reached the holder, or works elsewhere.
 func (s *scheduler) shownAddress(sl *slot, member *service) *address.Address {
 	switch {
 	case !sl.serves(member):
 		return nil
 	case sl.current == nil && member.published.has(sl.unmarked):
 		return sl.unmarked
-	case s.targetOf(sl) == nil && !s.busy(sl):
+	case s.targetOf(sl) == nil && !s.busy(sl), s.works(sl.group, sl.current):
 		return sl.current
 	}
 	for _, old := range sl.replaced {
