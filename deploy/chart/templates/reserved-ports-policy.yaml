@@ -42,7 +42,7 @@ spec:
     - expression: variables.added.size() == 0
       messageExpression: >-
         'Nodes use port ' + variables.added[0] + ' themselves, and this Service has a floating IP, which shares the ports of its Node. ' +
-        'Change to an external subnet first, with the annotation oxide.computer/address-type: external-subnet. ' +
+        'Change to an external subnet first: set oxide.computer/subnet-pool in place of any other choice of type, pool or address. ' +
         'That changes the public IP. Add the port once the status shows only the new address.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
