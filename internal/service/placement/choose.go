@@ -95,6 +95,9 @@ func (p *placer) whyNotNow(s *slotState, node, holder *nodeState) verdict {
 		return verdict{grade: unfit, reason: PortConflict, port: s.decision.Conflict.Port, with: s.decision.Conflict.With}
 	case holder == nil:
 		return verdict{}
+	case s.blemish.grade == sharesSled && node.Sled == "":
+		// It may be on that sled too.
+		return verdict{grade: unfit, reason: SharedSled}
 	case s.MayOverload:
 		return verdict{grade: unfit, reason: Overloaded}
 	case s.backsOffFrom(node) && !holder.Fault.Dead(), node.beingFreed && !s.Dark:

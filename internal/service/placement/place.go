@@ -19,6 +19,7 @@ type placer struct {
 const (
 	moving = iota
 	placed
+	stuck
 	unplaced
 	unallocated
 	failing
@@ -32,6 +33,8 @@ func (s *slotState) turn() int {
 		return unallocated
 	case s.MovingTo != "":
 		return moving
+	case s.Stuck:
+		return stuck
 	case len(s.nodes) > 0 || s.Published:
 		return placed
 	}

@@ -93,6 +93,8 @@ type Slot struct {
 	Listed map[string]port.Set
 	// MovingTo is the target of a move that is running now. MovingFrom is the Node that had the address before an unfinished move.
 	MovingTo, MovingFrom string
+	// Stuck means that Oxide would not let go of its address at the last try, so it keeps no Node from an address that can move.
+	Stuck bool
 	// RefusedBy names the Nodes to which Oxide recently refused to attach its address.
 	RefusedBy sets.Set[string]
 	// Published means that clients know some address of its Services, and Shown that a status has this very one.

@@ -116,14 +116,15 @@ func (c *cluster) announcesTarget(sl *slot) bool {
 	if !isAttached(sl.current) {
 		return lastErr == nil && sl.group.publishes(sl.current)
 	}
-	_, stuck := errors.AsType[address.StuckError](lastErr)
-	return !stuck || c.isPlanned(sl)
+	return !isStuck(lastErr) || c.isPlanned(sl)
 }
+
+func isStuck(err error) bool { return errors.As(err, &address.StuckError{}) }
 
 // scheduleMove starts the slot's move once it is due. unwritten counts the members whose status has yet to change.
 //
 // No address is detached until one status lists its target, which proves that Kubernetes can follow. A planned move
-// waits for all of them, and then for kube-proxy, the firewall and its siblings' moves.
+// waits for all of them, and then for kube-proxy, the firewall and, if it gets traffic, its siblings' moves.
 func (s *scheduler) scheduleMove(sl *slot, unwritten int) {
 	key, members := sl.job(MoveJob), sl.group.members
 	if s.detaches(sl) {
@@ -148,7 +149,8 @@ func (s *scheduler) scheduleMove(sl *slot, unwritten int) {
 			s.wakeBy(due)
 			return
 		}
-		if s.awaitsFirewall(sl) || sl.anySibling(s.isMidMove) {
+		works := slices.ContainsFunc(sl.users, func(user *service) bool { return s.canDeliver(sl.current, user) })
+		if s.awaitsFirewall(sl) || (works && sl.anySibling(s.isMidMove)) {
 			return
 		}
 	case s.detaches(sl) && progress.announced != "" && unwritten == len(members):
@@ -163,11 +165,15 @@ func (s *scheduler) scheduleMove(sl *slot, unwritten int) {
 }
 
 // isMidMove reports that the slot's address is, or is about to be, between two Nodes.
-// One that is stuck on its holder, or is leaving a dead one, may never arrive, so it holds up no sibling.
+// One that is stuck on its holder, or hangs on a dead one, may never arrive, so it holds up no sibling.
 func (s *scheduler) isMidMove(sl *slot) bool {
 	key := sl.job(MoveJob)
 	progress, needed := s.memory.moves[key]
-	return needed && (!isAttached(sl.current) || (s.running(key) && s.Jobs[key].Err == nil && !progress.cause.Reason.Dead()))
+	if !needed {
+		return false
+	}
+	hangs := progress.cause.Reason.Dead() && s.Calls.Hung(sl.current, s.now) != nil
+	return !isAttached(sl.current) || (s.running(key) && !isStuck(s.Jobs[key].Err) && !hangs)
 }
 
 func (s *scheduler) moveFor(sl *slot, progress moveMemory) Move {

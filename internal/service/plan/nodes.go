@@ -64,6 +64,11 @@ func (n *Node) findFault() placement.Reason {
 	return ""
 }
 
+// unheard reports that this process has had no sign of life from a Node that it probes.
+func (n *Node) unheard() bool {
+	return n.Checked && !n.Probes.EverAnswered && (n.Lease.RenewedAt.IsZero() || n.Lease.Late)
+}
+
 // excluded reads the label as upstream does: only a false value cancels it.
 func (n *Node) excluded() bool {
 	value, present := n.Labels[corev1.LabelNodeExcludeBalancers]

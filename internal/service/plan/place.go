@@ -82,10 +82,12 @@ func (c *cluster) shareOutListings(g *matchedGroup, memory Memory) []*slot {
 				case sl.Family != on.family:
 					return 0
 				case has, slices.ContainsFunc(sl.addresses(), c.nodes.byName[on.node].holds):
-					return 4
+					return 5
 				case on.node == move.announced, on.node == move.from, on.node == c.Jobs[sl.job(MoveJob)].Target:
-					return 3
+					return 4
 				case len(sl.listed) == 0 && sl.wanted && (sl.current == nil || !s.published.lists(c.holderOf(sl.current), sl.Family)):
+					return 3
+				case sl.current != nil && (c.holderOf(sl.current) == nil || c.holderOf(sl.current).fault != ""):
 					return 2
 				}
 				return 1

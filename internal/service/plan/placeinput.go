@@ -108,7 +108,7 @@ func (c *cluster) placementSlot(sl *slot) placement.Slot {
 	}
 	if a != nil {
 		c.describeAddress(&p, a)
-		p.Shown, p.MayOverload = g.publishes(a), c.mayOverloadHolder(sl)
+		p.Shown, p.MayOverload, p.Stuck = g.publishes(a), c.mayOverloadHolder(sl), isStuck(c.Jobs[sl.job(MoveJob)].Err)
 	} else if job := c.Jobs[sl.job(AcquireJob)]; !p.Leaving {
 		// An allocation that is under way keeps the Node that it was started for.
 		p.Unallocated, p.Failing = !job.Running || job.Err != nil, job.Err != nil

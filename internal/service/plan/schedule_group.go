@@ -47,9 +47,11 @@ func (s *scheduler) scheduleSteps(g *matchedGroup, namedIPsFirst bool) (state ac
 		schedule(step, false, false)
 	}
 	for _, sl := range g.slots {
+		// A failure outlasts the wait for a Node. Otherwise two slots would take turns at one Node, with no back-off.
 		if sl.current == nil {
-			// A failure outlasts the wait for a Node. Otherwise two slots that fail would take turns at one Node, with no back-off.
 			s.kept.Insert(sl.job(AcquireJob))
+		} else if sl.decision.NoBetterNode {
+			s.kept.Insert(sl.job(MoveJob))
 		}
 		if _, allocates := sl.step.(Allocate); sl.step != nil {
 			schedule(sl.step, sl.optional, allocates && namedIPsFirst && !sl.awaitsNamedIP)

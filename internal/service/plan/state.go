@@ -181,6 +181,9 @@ func (c *cluster) describeProgress(g *matchedGroup, state State) reasons.Warning
 		switch d := sl.decision; {
 		case d.AwaitsRoom:
 			return reasons.Moving.Warningf("The address waits for other Services to leave the Node that it needs")
+		case state != Pending && d.Reason == "" && d.Node != "" && c.detaches(sl):
+			// Placement gives no reason for a move that is running.
+			return reasons.Moving.Warningf("%s is moving to Node %s", sl.current.IP, d.Node)
 		case state == Pending || !sl.leavesHolder():
 		case c.awaitsFirewall(sl):
 			return reasons.Moving.Warningf("%s moves to Node %s once the VPC firewall admits its traffic there", sl.current.IP, d.Node)

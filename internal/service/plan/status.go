@@ -116,13 +116,16 @@ func (s *scheduler) shownAddress(sl *slot, member *service) *address.Address {
 
 // publishes reports whether an address belongs in a member's status. Helm, Argo CD and external-dns take an address there
 // for success, so none goes in until it works. One that clients know stays in, unless they have a sibling that works.
+// Beside such a sibling, one needs proof to go in: it may have left for a death that this process has not seen.
 func (s *scheduler) publishes(sl *slot, member *service, a *address.Address) bool {
 	holder := s.holderOf(a)
+	siblingWorks := func(other *slot) bool { return member.published.has(other.current) && s.reaches(other.current, member) }
 	switch since, dark := s.memory.darkSince[a.ID]; {
 	case member.published.has(a):
-		siblingWorks := func(other *slot) bool { return member.published.has(other.current) && s.reaches(other.current, member) }
 		return !dark || s.now.Before(since.Add(darkGrace)) || !sl.anySibling(siblingWorks)
 	case s.busy(sl):
+		return false
+	case holder != nil && sl.anySibling(siblingWorks) && (!s.canDeliver(a, member) || holder.unheard()):
 		return false
 	case holder != nil:
 		return !holder.fault.Dead() && !sl.withdrawnFrom(holder)
@@ -132,13 +135,15 @@ func (s *scheduler) publishes(sl *slot, member *service, a *address.Address) boo
 }
 
 // trackDarkness remembers since when the slot's address has been detached, or on a machine that is proved dead.
+// A machine that died along with the last leader has never answered this one, so for that it takes NotReady.
 func (s *scheduler) trackDarkness(sl *slot) {
 	a := sl.current
 	if a == nil || !sl.anySibling(func(other *slot) bool { return other.current != nil }) {
 		return
 	}
 	holder := s.holderOf(a)
-	if _, inFlight := s.Calls.InFlight[a.ID]; holder != nil && !holder.fault.ProvedDead() && !inFlight {
+	dead := holder == nil || holder.fault.ProvedDead() || (holder.fault == placement.NotReady && holder.verdict.Unreached)
+	if _, inFlight := s.Calls.InFlight[a.ID]; !dead && !inFlight {
 		return
 	}
 	since := cmp.Or(s.lastMemory.darkSince[a.ID], s.now)
