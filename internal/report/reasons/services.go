@@ -66,7 +66,7 @@ var (
 		retried)
 	TooManyUnused = ServiceEvent.add("AddressUnavailable", Fail,
 		"The namespace has as many retained and orphaned addresses as `loadBalancer.maxUnusedPerNamespace` allows.",
-		"Name one of them in `oxide.computer/floating-ip`, or have the cluster's operator free some with `addresses release`.")
+		"Name those that it is to have in `oxide.computer/floating-ip`, or have the cluster's operator free some with `addresses release`.")
 	AddressTaken = ServiceEvent.add("AddressUnavailable", Fail,
 		"The IP that the Service asks for is in use by another Service or the control plane, or belongs to another namespace.",
 		"Choose another IP.")

@@ -98,6 +98,12 @@ func (c *cluster) defaultPool(g *matchedGroup, d desiredAddress) (pool string, l
 		return "", nil, new(reasons.ForeignAnnotation.Warningf("%s is another provider's, and none of our annotations chooses the IP%s address",
 			key, d.Family))
 	}
+	for _, sibling := range g.current() {
+		// Raising the count must not make a private Service public, whatever the default is by now.
+		if pool := c.Addresses.PoolOf(sibling); sibling.Kind == d.kind && sibling.Family() == d.Family && !address.IsPublic(sibling.IP) {
+			return cmp.Or(pool.Name, pool.ID), nil, c.grantOf(g.lead).RefusesPool(pool)
+		}
+	}
 	source := request.Source{Kind: d.kind, Families: []oxideapi.Family{oxideapi.IPv4, oxideapi.IPv6}, Count: 1,
 		Pools: c.Settings.Defaults.FloatingIPPools}
 	if d.kind == oxideapi.ExternalSubnet {

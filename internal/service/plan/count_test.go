@@ -334,3 +334,30 @@ func TestASurplusAddressServesWhileTheFirstIsWithdrawn(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditCostsNoAddressThatIsStillNeeded(t *testing.T) {
+	decisions{
+		"the first stays when the count is lowered and its replacement cannot be had": {
+			func(s *scene) {
+				web := s.spread("a", "b")
+				s.addresses[0].Created = s.nextTime()
+				annotate(web, "address-count=1", "floating-ip="+s.floatingIP("made by hand", "").IP.String())
+			},
+			[]string{"status web [203.0.113.1 a]", "web is degraded, AddressUnavailable"}},
+		"the old family's serves until the new family's is published": {
+			func(s *scene) {
+				s.node("a").addIPv6()
+				web, _ := s.served("web", 443, "a", "floating-ip-version=v6")
+				makeDualStack(web)
+				s.floatingIPv6(webMark, "")
+			},
+			[]string{"move web: attach 2001:db8::2 to a, status [203.0.113.1 2001:db8::2 a fd00::1]", "web is degraded"}},
+		"a private Service's further address is from the same pool": {
+			func(s *scene) {
+				a := s.privateFloatingIP(webMark, "a")
+				a.PoolID = "private-id"
+				s.publish(s.service("web", 443, "address-count=2"), a, "a")
+			},
+			[]string{"allocate floating-ip v4 from private-id: " + webMarkAt(1), "web is degraded"}},
+	}.check(t)
+}

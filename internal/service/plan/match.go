@@ -106,7 +106,7 @@ func (m matcher) match(group *serviceGroup) *matchedGroup {
 	for _, d := range missing {
 		m.acquire(g.slotAt(d.SlotKey), d)
 	}
-	lacksFamily := slices.ContainsFunc(missing, func(d desiredAddress) bool { return d.Index == 0 && !g.slotAt(d.SlotKey).optional })
+	lacksFamily := !g.anySlot(func(sl *slot) bool { return sl.wanted && g.publishes(sl.current) })
 	m.sortOutTheRest(g, rest, len(desired) > 0, lacksFamily)
 	m.enforceGrant(g)
 	g.sortSlots()
@@ -140,9 +140,10 @@ func (m matcher) fillSlots(g *matchedGroup, desired []desiredAddress, owned []*a
 }
 
 // sortOutTheRest is for the owned addresses that satisfy nothing. One that is in use goes on as a stopgap until its slot has what the
-// group asks for or, if its family is no longer asked for, until the other has an address. An address that has never been used
+// group asks for or, if its family is no longer asked for, until the other's is published. An address that has never been used
 // is no stopgap: it could be public, where a private pool was misspelt.
 func (m matcher) sortOutTheRest(g *matchedGroup, rest []*address.Address, asked, lacksFamily bool) {
+	slices.SortStableFunc(rest, func(a, b *address.Address) int { return a.Mark.Index - b.Mark.Index })
 	for _, a := range rest {
 		sl := g.stopgapSlot(a)
 		surplus := asked && !sl.wanted && (!lacksFamily || slices.Contains(g.lead.request.Families, sl.Family))
@@ -156,12 +157,12 @@ func (m matcher) sortOutTheRest(g *matchedGroup, rest []*address.Address, asked,
 	}
 }
 
-// stopgapSlot returns the slot that the address had. If that has no need of it, as when a list of named IPs is shifted,
+// stopgapSlot returns the slot that the address had. If a published sibling has taken that, as when a list of named IPs is shifted,
 // a published address stands in for any other that is missing.
 func (g *matchedGroup) stopgapSlot(a *address.Address) *slot {
 	own := g.slotAt(slotKeyOf(a))
 	empty := slices.IndexFunc(g.slots, func(sl *slot) bool { return sl.Family == own.Family && sl.wanted && sl.current == nil })
-	if empty >= 0 && g.publishes(a) && (!own.wanted || g.publishes(own.current)) {
+	if empty >= 0 && g.publishes(a) && g.publishes(own.current) {
 		return g.slots[empty]
 	}
 	return own

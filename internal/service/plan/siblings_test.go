@@ -159,3 +159,11 @@ func TestANewLeaderFinishesTheMoveOfTheRightSibling(t *testing.T) {
 	l.addresses[1].InstanceID, l.last.Memory, l.jobs = "", Memory{}, map[JobKey]Job{}
 	l.expectMoves(5*time.Second, "203.0.113.2 to c")
 }
+
+func TestADarkAddressThatOnlyItsStatusAllowsStaysThere(t *testing.T) {
+	l := newPairLoop(t)
+	keepShopOffThePublicPool(l.scene)
+	l.addresses[1].PoolID = "private-id"
+	l.node("a").hang()
+	l.expectStatus(time.Minute, "[203.0.113.1 203.0.113.2 a b]")
+}

@@ -122,7 +122,8 @@ func (s *scheduler) publishes(sl *slot, member *service, a *address.Address) boo
 	siblingWorks := func(other *slot) bool { return member.published.has(other.current) && s.reaches(other.current, member) }
 	switch since, dark := s.memory.darkSince[a.ID]; {
 	case member.published.has(a):
-		return !dark || s.now.Before(since.Add(darkGrace)) || !sl.anySibling(siblingWorks)
+		// The status is the only right to an address that the operator's rules now forbid.
+		return !dark || s.now.Before(since.Add(darkGrace)) || !sl.anySibling(siblingWorks) || s.grantOf(member).Refuses(s.Addresses, a) != nil
 	case s.busy(sl):
 		return false
 	case holder != nil && sl.anySibling(siblingWorks) && (!s.canDeliver(a, member) || holder.unheard()):
