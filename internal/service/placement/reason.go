@@ -53,7 +53,7 @@ var wording = map[Reason]struct{ says, remedy string }{
 	PortConflict:   {"has the port in use", "change the port"},
 	PrivateBesidePublic: {"would have a private floating IP beside a public address",
 		"accept the exposure with loadBalancer.mixPrivateAndPublic"},
-	Sibling:            {"holds another of the Service's addresses", "lower oxide.computer/address-count, and shorten any list of IPs to match"},
+	Sibling:            {"holds another of the Service's addresses", "lower oxide.computer/address-count, and shorten any list of IPs"},
 	SharedSled:         {"shares a sled with another of the Service's addresses", ""},
 	NetworkUnavailable: {"has no pod network yet", "fix a Node's network plugin"},
 	Draining:           {"is being drained", "uncordon a Node"},
