@@ -96,6 +96,15 @@ func TestChangedRequest(t *testing.T) {
 				s.floatingIP(webMark, "")
 			},
 			[]string{"web is degraded, PortReserved"}},
+		"a subnet that moves before it is published takes no port of its target": {
+			func(s *scene) {
+				web, _ := s.served("web", 443, "a")
+				annotate(web, asSubnet)
+				s.floatingIP(webMark, "a").Kind = oxideapi.ExternalSubnet
+				s.served("other", 443, "b")
+				s.node("a").cordon()
+			},
+			[]string{"web is degraded", "other is served"}},
 		"an invalid request keeps the address": {
 			func(s *scene) { s.served("web", 443, "a", "floating-ip=nonsense") },
 			[]string{"web is degraded, InvalidRequest"}},

@@ -164,7 +164,9 @@ func (s *scheduler) nodesToList(sl *slot, a *address.Address) (nodes []*Node) {
 	case holder != nil && sl.decision.Reason != placement.Drift:
 		names = []string{holder.Name}
 	}
-	if _, listed := sl.listed[announced]; listed || announced == sl.decision.Node {
+	// If the address is to be replaced by a subnet, the move is the subnet's, and its target was chosen with no regard to ports.
+	checked := announced == sl.decision.Node && sl.current != nil && sl.current.Kind == oxideapi.FloatingIP
+	if _, listed := sl.listed[announced]; listed || checked {
 		names = append(names, announced)
 	}
 	for _, name := range names {
