@@ -106,8 +106,8 @@ func (m matcher) match(group *serviceGroup) *matchedGroup {
 	for _, d := range missing {
 		m.acquire(g.slotAt(d.SlotKey), d)
 	}
-	lacksFamily := !g.anySlot(func(sl *slot) bool { return sl.wanted && g.publishes(sl.current) })
-	m.sortOutTheRest(g, rest, len(desired) > 0, lacksFamily)
+	wantedIsPublished := g.anySlot(func(sl *slot) bool { return sl.wanted && g.publishes(sl.current) })
+	m.sortOutTheRest(g, rest, len(desired) > 0, wantedIsPublished)
 	m.enforceGrant(g)
 	g.sortSlots()
 	return g
@@ -142,11 +142,11 @@ func (m matcher) fillSlots(g *matchedGroup, desired []desiredAddress, owned []*a
 // sortOutTheRest is for the owned addresses that satisfy nothing. One that is in use goes on as a stopgap until its slot has what the
 // group asks for or, if its family is no longer asked for, until the other's is published. An address that has never been used
 // is no stopgap: it could be public, where a private pool was misspelt.
-func (m matcher) sortOutTheRest(g *matchedGroup, rest []*address.Address, asked, lacksFamily bool) {
+func (m matcher) sortOutTheRest(g *matchedGroup, rest []*address.Address, asked, wantedIsPublished bool) {
 	slices.SortStableFunc(rest, func(a, b *address.Address) int { return a.Mark.Index - b.Mark.Index })
 	for _, a := range rest {
 		sl := g.stopgapSlot(a)
-		surplus := asked && !sl.wanted && (!lacksFamily || slices.Contains(g.lead.request.Families, sl.Family))
+		surplus := asked && !sl.wanted && (wantedIsPublished || slices.Contains(g.lead.request.Families, sl.Family))
 		forbidden := m.refusal(g.serviceGroup, a) != nil && m.Addresses.Listings[a.Kind].PoolsErr == nil
 		switch {
 		case forbidden, surplus && !m.isLastThatWorks(g, a), asked && sl.current != nil:

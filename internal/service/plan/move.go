@@ -149,8 +149,8 @@ func (s *scheduler) scheduleMove(sl *slot, unwritten int) {
 			s.wakeBy(due)
 			return
 		}
-		works := slices.ContainsFunc(sl.users, func(user *service) bool { return s.canDeliver(sl.current, user) })
-		if s.awaitsFirewall(sl) || (works && sl.anySibling(s.isMidMove)) {
+		getsTraffic := slices.ContainsFunc(sl.users, func(user *service) bool { return s.canDeliver(sl.current, user) })
+		if s.awaitsFirewall(sl) || (getsTraffic && sl.anySibling(s.isMidMove)) {
 			return
 		}
 	case s.detaches(sl) && progress.announced != "" && unwritten == len(members):
